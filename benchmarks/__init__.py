@@ -1,0 +1,1 @@
+"""Speed of hvna beside the field's usual code."""

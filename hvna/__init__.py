@@ -1,0 +1,1 @@
+"""Human versus neural attention in visual question answering."""

@@ -1,0 +1,74 @@
+"""The attention table: what every model writes, and all that later steps know of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hvna.core.store import Notes, read_table, write_table
+
+
+@dataclass(frozen=True)
+class Attention:
+    """One question's attention over T visual tokens and W words."""
+
+    question_id: str
+    image_size: tuple[int, int] | None  # width and height in pixels, where known
+    weights: NDArray[np.float32]  # [T]
+    boxes: NDArray[np.float64]  # [T, 4]: x1, y1, x2, y2 as fractions of the image
+    is_region: NDArray[np.bool_]  # [T]; the other tokens are cells
+    words: list[str]  # [W]: the question, split at white space
+    word_weights: NDArray[np.float32]  # [W]
+
+
+def cell_boxes(rows: int, columns: int) -> NDArray[np.float64]:
+    """[rows * columns, 4]: the boxes of a grid over the whole image, row by row."""
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    corners = np.stack([column, row, column + 1, row + 1], axis=1)
+    return corners / np.array([columns, rows, columns, rows], np.float64)
+
+
+def write_attention(path: Path, attention: Sequence[Attention], **notes: Any) -> None:
+    offsets = np.cumsum([0, *(len(row.weights) for row in attention)])
+    weights = np.concatenate([row.weights for row in attention], dtype=np.float32)
+    corners = np.concatenate([row.boxes for row in attention], dtype=np.float64).ravel()
+    is_region = np.concatenate([row.is_region for row in attention], dtype=np.int8)
+    sizes = [row.image_size or (None, None) for row in attention]
+    columns = {
+        "question_id": pa.array([row.question_id for row in attention], pa.string()),
+        "image_width": pa.array([width for width, _ in sizes], pa.int32()),
+        "image_height": pa.array([height for _, height in sizes], pa.int32()),
+        "weight": pa.ListArray.from_arrays(offsets, weights),
+        "kind": pa.ListArray.from_arrays(offsets, pa.array(["cell", "region"]).take(is_region)),
+        "box": pa.ListArray.from_arrays(offsets, pa.FixedSizeListArray.from_arrays(corners, 4)),
+        "word": pa.array([row.words for row in attention], pa.list_(pa.string())),
+        "word_weight": pa.array([row.word_weights for row in attention], pa.list_(pa.float32())),
+    }
+    write_table(path, "attention", pa.table(columns), **notes)
+
+
+def read_attention(path: Path) -> tuple[list[Attention], Notes]:
+    table, notes = read_table(path, "attention")
+    weight, kind, box = (table[name].combine_chunks() for name in ("weight", "kind", "box"))
+    offsets = weight.offsets.to_numpy()
+    weights = weight.flatten().to_numpy()
+    boxes = box.flatten().flatten().to_numpy().reshape(-1, 4)
+    is_region = np.asarray(pc.equal(kind.flatten(), "region"))
+    rows = table.drop_columns(["weight", "kind", "box"]).to_pylist()
+    return [
+        Attention(
+            row["question_id"],
+            (row["image_width"], row["image_height"]) if row["image_width"] else None,
+            weights[start:end],
+            boxes[start:end],
+            is_region[start:end],
+            row["word"],
+            np.array(row["word_weight"], np.float32),
+        )
+        for row, start, end in zip(rows, offsets[:-1], offsets[1:], strict=True)
+    ], notes

@@ -1,0 +1,1 @@
+"""What every step needs: errors, files, params, stored formats and terminal output."""

@@ -1,0 +1,25 @@
+"""The one error that users are meant to see."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """Bad input. The message names the file or key, the cause and the fix."""
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the program with one message and no traceback on bad input or a system error."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+def some(names: Iterable[object], shown: int = 3) -> str:
+    """The first few names, for a message: `a, b, c and 12 more`."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - shown:,} more" if len(listed) > shown else ""
+    return ", ".join(listed[:shown]) + rest

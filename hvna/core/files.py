@@ -1,0 +1,122 @@
+"""Finding and reading a user's files, and writing ours by rename."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from hvna.core.errors import InputError, some
+
+T = TypeVar("T")
+
+# Hidden files, and what archivers, file managers and open spreadsheets leave behind.
+_CLUTTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def files_under(folder: Path, _parents: frozenset[Path] = frozenset()) -> list[Path]:
+    """Every file below `folder`, sorted, through links. An absent folder has none."""
+    if not folder.is_dir():
+        for path in (folder, *folder.parents):
+            _refuse_broken_link(path)
+        return []
+    real = folder.resolve()
+    if real in _parents:
+        return []
+    found = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(_CLUTTER):
+            continue
+        path = folder / entry.name
+        found += [path] if entry.is_file() else files_under(path, _parents | {real})
+    return found
+
+
+def _refuse_broken_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise InputError(
+            f"{path} is a link to {path.readlink()}, which does not exist. "
+            "Point the link at an absolute path, or remove it."
+        )
+
+
+def find_files(folder: Path, *patterns: str) -> list[Path]:
+    """The files at any depth whose name fits a pattern, in any letter case."""
+    return [
+        path
+        for path in files_under(folder)
+        if any(fnmatchcase(path.name.lower(), pattern.lower()) for pattern in patterns)
+    ]
+
+
+def find_optional(folder: Path, *patterns: str) -> Path | None:
+    """The one file that fits, if there is one."""
+    found = find_files(folder, *patterns)
+    if len(found) > 1:
+        raise InputError(f"{folder} holds {some(found)}; only one can be used. Remove the others.")
+    return found[0] if found else None
+
+
+def find_file(folder: Path, *patterns: str, fix: str) -> Path:
+    """The one file that fits; `fix` tells the user how to get it."""
+    found = find_optional(folder, *patterns)
+    if found is None:
+        raise InputError(f"{folder} has no {' or '.join(patterns)}. {fix}")
+    return found
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16 text."""
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 or UTF-16 text (byte {error.start}). Save it as UTF-8."
+        ) from error
+
+
+def read_json(path: Path, shape: type[T]) -> T:
+    """Parse only the fields that `shape` names, which keeps gigabyte files cheap."""
+    try:
+        return msgspec.json.decode(read_text(path), type=shape)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{path} does not have the expected layout: {error}. Check that it is the right file."
+        ) from error
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{path} is cut off or is not JSON: {error}. Download or unpack it again."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, for a file or a folder, that becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    _remove(scratch)
+    try:
+        yield scratch
+        if scratch.is_dir():
+            _remove(path)
+        scratch.replace(path)
+    finally:
+        _remove(scratch)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", newline="\n")

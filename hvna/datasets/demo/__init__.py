@@ -1,0 +1,1 @@
+"""The demo study: drawn scenes, questions about them, and simulated gaze."""

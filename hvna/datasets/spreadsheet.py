@@ -1,0 +1,148 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.core.errors import InputError, some
+from hvna.core.files import read_text
+
+PATTERNS = ("*.csv", "*.tsv", "*.txt")
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 100  # lines; titles and export settings may come first
+_MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
+_COULD_BE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    cells: pd.DataFrame  # trimmed text under our column names, indexed by line number
+    delimiter: str
+
+    def refuse(self, bad: "pd.Series[bool]", column: str, problem: str) -> None:
+        """Stop at the first bad row, if there is one."""
+        if bad.any():
+            line = bad.idxmax()
+            value = self.cells.at[line, column]
+            raise InputError(f"{self.path}, line {line}: {column} {value!r} {problem}")
+
+    def text(self, column: str) -> "pd.Series[str]":
+        self.refuse(self.cells[column] == "", column, "is empty. Fill it in or remove the row.")
+        return self.cells[column]
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """NaN where the value is missing. The decimal mark is a point or a comma."""
+        text = self.cells[column].str.replace("\N{MINUS SIGN}", "-")
+        missing = text.str.lower().isin(_MISSING)
+        text = text.mask(missing, "nan")
+        commas, points = (text.str.contains(mark, regex=False) for mark in ",.")
+        fix = "Save the column without thousands separators"
+        if points.any():
+            self.refuse(commas, column, f"has a comma, in a column that also has points. {fix}.")
+        marked = commas | points
+        # 1,234 beside 987 may be a thousand or one; beside 98,7 or 987,000 the mark is decimal.
+        whole = (~marked & ~missing).any() or (commas.any() and self.delimiter == ",")
+        if whole and text[marked].str.fullmatch(_COULD_BE_THOUSANDS).all():
+            self.refuse(
+                marked, column, f"may be thousands or a decimal. {fix}, or with 2 or 4 decimals."
+            )
+        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        self.refuse(~missing & ~np.isfinite(values), column, "is not a number. Correct it.")
+        return values.to_numpy(np.float64)
+
+    def flags(self, column: str) -> "pd.Series[bool]":
+        """True, false, or NA where the value is missing."""
+        text = self.cells[column].str.lower().str.replace(r"[.,]0+$", "", regex=True)
+        yes, no = text.isin(("1", "true", "yes", "y")), text.isin(("0", "false", "no", "n"))
+        self.refuse(~(yes | no | text.isin(_MISSING)), column, "is not 1 or 0. Correct it.")
+        return yes.astype("boolean").where(yes | no)
+
+
+def read_sheet(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    names: Mapping[str, str] | None = None,
+) -> Sheet:
+    """`names` maps our column names to the file's, where they differ."""
+    titles = {column: (names or {}).get(column, column) for column in (*required, *optional)}
+    required = [column for column in titles if column in required or column in (names or {})]
+    lines = io.StringIO(read_text(path), newline=None)
+    header_line, delimiter, header = _find_header(path, lines, [titles[c] for c in required])
+    keys = [_key(title) for title in header]
+    places = {}
+    for column, title in titles.items():
+        if keys.count(_key(title)) > 1:
+            raise InputError(f"{path}, line {header_line}: two columns are called {title!r}.")
+        if _key(title) in keys:
+            places[column] = keys.index(_key(title))
+
+    lines.seek(0)
+    rows = dict(_rows(path, islice(lines, header_line, None), delimiter, header, header_line))
+    if not rows:
+        raise InputError(f"{path} has a header and no rows. Export it again.")
+    columns = {column: [row[at].strip() for row in rows.values()] for column, at in places.items()}
+    return Sheet(path, pd.DataFrame(columns, index=list(rows), dtype="str"), delimiter)
+
+
+def _key(title: str) -> str:
+    """`Question ID`, `question-id` and `questionId` all name one column."""
+    return re.sub(r"[\W_]", "", title).casefold()
+
+
+def _find_header(path: Path, lines: Iterator[str], titles: list[str]) -> tuple[int, str, list[str]]:
+    fewest_missing = titles
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN), 1):
+        for delimiter in _DELIMITERS:
+            start = line[: csv.field_size_limit()]
+            header = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))
+            keys = set(map(_key, header))
+            missing = [title for title in titles if _key(title) not in keys]
+            if not missing:
+                return number, delimiter, header
+            fewest_missing = min(fewest_missing, missing, key=len)
+    raise InputError(
+        f"{path} has no column {some(fewest_missing, 6)}. It needs a header row with "
+        f"{', '.join(titles)}, separated by commas, semicolons or tabs."
+    )
+
+
+def _rows(
+    path: Path, lines: Iterator[str], delimiter: str, header: list[str], header_line: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Line number and fields of each row, without blank rows and repeats of the header."""
+    width = max(place for place, title in enumerate(header, 1) if title.strip())
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    end = header_line
+
+    def refuse(problem: str) -> NoReturn:
+        raise InputError(f"{path}, line {start}: {problem}")
+
+    try:
+        for row in reader:
+            start, end = end + 1, header_line + reader.line_num
+            if row == header or not "".join(row).strip():
+                continue
+            if len(row) < width or "".join(row[len(header) :]).strip():
+                refuse(
+                    f"{len(row)} fields under a header of {width}. Check for a cut-off row, a "
+                    f"note below the table, or a {delimiter!r} in a value that is not in quotes."
+                )
+            if end > start and any(
+                field.partition("\n")[2].count(delimiter) >= width - 1 for field in row
+            ):
+                refuse("a quote opens here and swallows the next rows. Close it or remove it.")
+            yield start, row
+    except csv.Error as error:
+        start = end + 1
+        refuse(f"{error}. Check for a quote that is never closed.")

@@ -1,0 +1,1 @@
+"""Image features: readers of raw files, and the shard store."""

@@ -1,0 +1,166 @@
+"""Shards: uncompressed npz files of ragged rows, read by memory map through one index."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.attention import cell_boxes
+from hvna.core.errors import InputError, some
+from hvna.core.params import Feature, FeatureKind
+from hvna.core.store import map_arrays, read_table, write_arrays, write_table
+
+SHARD_BYTES = 256 * 2**20
+_INDEX = "index.parquet"
+
+
+@dataclass(frozen=True)
+class ImageFeatures:
+    """One image's T tokens, as a reader found them."""
+
+    image_id: str
+    origin: str  # the file, and the place in it, for messages
+    features: NDArray[Any]  # [T, F]
+    boxes: NDArray[np.float64]  # [T, 4]: x1, y1, x2, y2 as fractions of the image
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The T tokens of B images, end to end."""
+
+    features: NDArray[Any]  # [T, F]
+    boxes: NDArray[np.float64]  # [T, 4]
+    counts: NDArray[np.int64]  # [B]
+
+
+def kinds_of(feature: Feature) -> tuple[FeatureKind, ...]:
+    return ("region", "grid") if feature == "both" else (feature,)
+
+
+def grid_features(image_id: str, origin: str, grid: NDArray[Any]) -> ImageFeatures:
+    """From a channel-first grid [F, rows, columns]."""
+    width, rows, columns = grid.shape
+    return ImageFeatures(image_id, origin, grid.reshape(width, -1).T, cell_boxes(rows, columns))
+
+
+def region_features(
+    image_id: str, origin: str, features: NDArray[Any], boxes: NDArray[Any], size: tuple[int, int]
+) -> ImageFeatures:
+    """From features [T, F] and boxes [T, 4] in pixels of an image of `size` (width, height)."""
+    if min(size) <= 0 or boxes.shape != (len(features), 4):
+        raise InputError(
+            f"{origin}: image {image_id} has size {size[0]}x{size[1]}, {len(features)} regions and "
+            f"boxes of shape {boxes.shape}. Each region needs a box, and each image its size."
+        )
+    fractions = boxes / np.array([*size, *size], np.float64)
+    # Detectors overshoot the edge a little. More than that means another convention or image.
+    inside = (fractions >= -0.1) & (fractions <= 1.1)
+    fits = inside.all(1) & (fractions[:, 2:] >= fractions[:, :2]).all(1)
+    if not fits.all():
+        raise InputError(
+            f"{origin}: box {boxes[~fits][0].tolist()} does not fit image {image_id} "
+            f"({size[0]}x{size[1]}). Boxes must be x1, y1, x2, y2 in the image's pixels."
+        )
+    return ImageFeatures(image_id, origin, features, fractions.clip(0, 1))
+
+
+def write_shards(
+    folder: Path,
+    images: Iterable[ImageFeatures],
+    source: str,
+    dtype: str = "float16",
+    shard_bytes: int = SHARD_BYTES,
+) -> int:
+    """Stream `images` into `folder`, holding one shard at a time. Returns their number."""
+    index: dict[str, tuple[int, int, int]] = {}  # image id to shard, first row, rows
+    features: list[NDArray[Any]] = []
+    boxes: list[NDArray[np.float64]] = []
+    shard = rows = width = 0
+
+    def flush() -> None:
+        arrays = {"features": np.concatenate(features), "boxes": np.concatenate(boxes)}
+        write_arrays(_shard_path(folder, shard), "features", arrays)
+        features.clear()
+        boxes.clear()
+
+    for image in images:
+        if image.image_id in index:
+            raise InputError(f"{image.origin}: image {image.image_id} appears twice. Keep one.")
+        width = width or image.features.shape[1]
+        if rows * width * np.dtype(dtype).itemsize >= shard_bytes:
+            flush()
+            shard, rows = shard + 1, 0
+        features.append(_checked(image, width, dtype))
+        boxes.append(image.boxes)
+        index[image.image_id] = (shard, rows, len(image.boxes))
+        rows += len(image.boxes)
+    if features:
+        flush()
+    table = pd.DataFrame(list(index.values()), columns=["shard", "start", "count"])
+    table.insert(0, "image_id", list(index))
+    write_table(folder / _INDEX, "feature index", table, width=width, source=source)
+    return len(index)
+
+
+def _checked(image: ImageFeatures, width: int, dtype: str) -> NDArray[Any]:
+    where = f"{image.origin}: image {image.image_id}"
+    if not len(image.features) or image.features.shape[1] != width:
+        raise InputError(
+            f"{where} has features of shape {image.features.shape}, not one or more rows of "
+            f"{width} values. Extract its features again."
+        )
+    largest = max(image.features.max(), -image.features.min())
+    if not np.isfinite(largest) or largest == 0:
+        raise InputError(f"{where} has NaN, infinite or all-zero features. Extract them again.")
+    limits = np.finfo(dtype)
+    if not float(limits.tiny) <= float(largest) <= float(limits.max):
+        raise InputError(
+            f"{where} has values of size {largest:g}, which {dtype} cannot hold. "
+            "Set features.dtype: float32 in the study's preset."
+        )
+    return image.features.astype(dtype, order="C")
+
+
+def _shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:05d}.npz"
+
+
+class FeatureStore:
+    def __init__(self, folder: Path) -> None:
+        table, notes = read_table(folder / _INDEX, "feature index")
+        self.kind = folder.name
+        self.width: int = notes["width"]
+        self.source: str = notes["source"]
+        image_ids, shards, starts, counts = table.to_pydict().values()
+        self._places = dict(zip(image_ids, zip(shards, starts, counts, strict=True), strict=True))
+        self._shards = {
+            shard: map_arrays(_shard_path(folder, shard), "features")[0] for shard in set(shards)
+        }
+
+    def require(self, image_ids: Iterable[str]) -> None:
+        missing = sorted(set(image_ids) - self._places.keys())
+        if missing:
+            raise InputError(
+                f"the study's features/ folder ({self.source}) has no {self.kind} features for "
+                f"image {some(missing)}; it has {some(self._places)}. "
+                "Add the missing features, or remove the questions on those images."
+            )
+
+    def gather(self, image_ids: Sequence[str]) -> Tokens:
+        places = [self._places[image_id] for image_id in image_ids]
+        features, boxes = (
+            np.concatenate([self._shards[shard][name][at : at + n] for shard, at, n in places])
+            for name in ("features", "boxes")
+        )
+        return Tokens(features, boxes, np.array([count for _, _, count in places]))
+
+
+Stores = dict[FeatureKind, FeatureStore]
+
+
+def open_stores(folder: Path, kinds: Iterable[FeatureKind]) -> Stores:
+    return {kind: FeatureStore(folder / kind) for kind in kinds}

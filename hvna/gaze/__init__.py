@@ -1,0 +1,1 @@
+"""Human attention, from each source into one form."""

@@ -1,0 +1,66 @@
+"""What every source of human attention offers, and how it joins to questions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import pandas as pd
+
+from hvna.core.errors import InputError, some
+from hvna.datasets.images import Images, Size
+from hvna.maps.store import Maps
+
+
+@dataclass(frozen=True)
+class Gaze:
+    maps: Maps
+    # question_id, viewer, x and y as fractions of the image, and whatever else was recorded
+    fixations: pd.DataFrame | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    path: Path
+    question_ids: list[str]
+
+    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+        """Maps [N, size, size] for these questions, given their images' sizes where known."""
+
+
+def common_ids(source: Source, other_ids: Collection[str], other: str) -> list[str]:
+    """The source's questions that are among `other_ids`, sorted. `other` names those."""
+    ours, theirs = set(source.question_ids), set(other_ids)
+    # A spreadsheet rewrites only some ids, and the rest would still join.
+    mangled = {_loosely(question_id): question_id for question_id in sorted(theirs - ours)}
+    for question_id in sorted(ours - theirs):
+        if twin := mangled.get(_loosely(question_id)):
+            raise InputError(
+                f"{source.path} has question {question_id!r} where {other} has {twin!r}. Ids are "
+                "text: restore the leading zeros or letter case, and save the column as text."
+            )
+    if not ours & theirs:
+        raise InputError(
+            f"{source.path} and {other} have no question in common: the first has "
+            f"{some(sorted(ours))}; the second {some(sorted(theirs))}. Check that both are from "
+            "the same data set, version and split."
+        )
+    return sorted(ours & theirs)
+
+
+def _loosely(question_id: str) -> str:
+    return question_id.casefold().removesuffix(".0").lstrip("0")
+
+
+def image_sizes(
+    question_ids: list[str], questions: pd.DataFrame, images: Images
+) -> dict[str, Size | None]:
+    """The size of each question's image, where it is known."""
+    sizes = {
+        question_id: images[image_id].size
+        for question_id, image_id in zip(
+            questions["question_id"], questions["image_id"], strict=True
+        )
+        if image_id in images
+    }
+    return {question_id: sizes.get(question_id) for question_id in question_ids}

@@ -1,0 +1,58 @@
+"""Exact painting without a full-size canvas.
+
+A box, like an axis-aligned Gaussian, is a row profile times a column profile. With each profile
+integrated over the map's cells, a sum of T of them is one [S, T] x [T, S] product.
+Positions are fractions of the image, and profiles have shape [T, 2, S]: across, then down.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+Floats = NDArray[np.float64]
+
+# In cells. An edge at 1/7 must not leak a rounding error's worth of a heavy box next door.
+_SNAP = 1e-4
+
+
+def box_profiles(boxes: Floats, size: int) -> Floats:
+    """The share of each column and row that each box [T, 4] covers."""
+    edges = boxes.clip(0, 1) * size
+    nearest = edges.round()
+    edges = np.where(np.abs(edges - nearest) < _SNAP, nearest, edges)
+    # A box with no width or height still marks its place.
+    low = np.minimum(edges[:, :2, None], size - _SNAP)
+    high = np.maximum(edges[:, 2:, None], low + _SNAP)
+    cells = np.arange(size, dtype=np.float64)
+    covered: Floats = np.minimum(high, cells + 1)
+    covered -= np.maximum(low, cells)
+    return np.maximum(covered, 0, out=covered)
+
+
+def gaussian_profiles(centres: Floats, sigmas: Floats, size: int) -> Floats:
+    """The mass in each column and row of Gaussians with centres and sigmas [T, 2]."""
+    z = np.linspace(0, 1, size + 1) - centres[..., None]  # [T, 2, S + 1], at the cell edges
+    z /= sigmas[..., None]
+    # Work from the nearer tail: beyond 8 sigma, differences of a CDF near 1 would all be 0.
+    tails = np.copysign(z, -1)
+    np.copysign(ndtr(tails, out=tails), z, out=tails)
+    per_cell: Floats = tails[..., :-1] - tails[..., 1:]
+    per_cell += np.diff(np.signbit(z))  # the cell that holds the centre
+    return per_cell
+
+
+def masses(profiles: Floats) -> Floats:
+    """[T]: what each shape adds to the map's sum at weight 1."""
+    return np.asarray(profiles.sum(2).prod(1))
+
+
+def paint(
+    maps: NDArray[np.float32], owners: NDArray[np.intp], profiles: Floats, heights: Floats
+) -> None:
+    """Add each shape, times its height, to `maps[owner]`. `owners` [T] is ascending."""
+    across, down = profiles[:, 0], profiles[:, 1] * heights[:, None]
+    bounds = np.searchsorted(owners, np.arange(len(maps) + 1))
+    for canvas, (start, end) in zip(maps, pairwise(bounds), strict=True):
+        canvas += (down[start:end].T @ across[start:end]).astype(np.float32)

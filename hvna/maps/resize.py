@@ -1,0 +1,39 @@
+"""Resizing as two matrix products."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvna.core.params import ResizeMethod
+from hvna.maps.parallel import in_blocks
+
+_CELLS_AT_ONCE = 2**19  # keeps the float64 copy in the CPU's cache
+
+
+def resize(maps: NDArray[Any], size: int, method: ResizeMethod = "area") -> NDArray[np.float32]:
+    """[N, H, W] to [N, size, size]. `area` keeps each map's sum."""
+    count, height, width = maps.shape
+    down, across = _weights(height, size, method), _weights(width, size, method)
+    resized = np.empty((count, size, size), np.float32)
+
+    def resize_block(rows: slice) -> None:
+        resized[rows] = down @ np.asarray(maps[rows], np.float64) @ across.T
+
+    in_blocks(resize_block, count, max(1, _CELLS_AT_ONCE // (height * width)))
+    return resized
+
+
+@lru_cache(maxsize=64)
+def _weights(source: int, target: int, method: ResizeMethod) -> NDArray[np.float64]:
+    """[target, source]: what each source cell gives to each target cell."""
+    sources, targets = np.arange(source), np.arange(target)[:, None]
+    if method == "area":
+        # In units of 1 / (source * target) every edge is a whole number, so overlaps are exact.
+        high = np.minimum((sources + 1) * target, (targets + 1) * source)
+        low = np.maximum(sources * target, targets * source)
+        return np.asarray((high - low).clip(0) / target)
+    # Cell centres line up and nothing is smoothed first, as in VQA-MHUG's published script.
+    positions = ((targets + 0.5) * source / target - 0.5).clip(0, source - 1)
+    return np.asarray((1 - np.abs(positions - sources)).clip(0))

@@ -1,0 +1,1 @@
+"""Models that answer questions and say where they looked."""

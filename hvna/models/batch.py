@@ -1,0 +1,57 @@
+"""What goes into a model that we train, and what comes out.
+
+Dimensions: B questions; W words, R regions and C cells in the whole batch; T = R + C visual
+tokens; F feature width; A answers; H heads. Nothing here holds padding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hvna.core.params import FeatureKind
+from hvna.features.store import Tokens
+from hvna.models.ragged import Ragged, group_by_length, spans, to_device
+
+
+class Batch:
+    """Each question's visual tokens are its regions, then its cells."""
+
+    def __init__(
+        self,
+        word_ids: Sequence[Sequence[int]],
+        tokens: dict[FeatureKind, Tokens],
+        device: torch.device,
+    ) -> None:
+        self.word_ids = to_device(np.fromiter(chain(*word_ids), np.int64), device)  # [W]
+        self.features = {  # [R, F] and [C, F]
+            kind: to_device(part.features, device).float() for kind, part in tokens.items()
+        }
+        none = Tokens(np.empty((0, 0)), np.empty((0, 4)), np.zeros(len(word_ids), np.int64))
+        regions, cells = tokens.get("region", none), tokens.get("grid", none)
+        self.region_boxes = to_device(regions.boxes.astype(np.float32), device)  # [R, 4]
+
+        counts = regions.counts + cells.counts
+        starts = counts.cumsum() - counts
+        slots = [spans(starts, regions.counts), spans(starts + regions.counts, cells.counts)]
+        order = np.argsort(np.concatenate(slots))
+        self.token_order = to_device(order, device)  # [T], into all regions then all cells
+        self.boxes: NDArray[np.float64] = np.concatenate([regions.boxes, cells.boxes])[order]
+        self.is_region: NDArray[np.bool_] = order < len(regions.boxes)
+
+        groups = group_by_length(counts)
+        self.tokens = Ragged(counts, groups, device)
+        self.words = Ragged(np.array([len(ids) for ids in word_ids]), groups, device)
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # [B, A]
+    token_weights: Tensor  # [T], summing to 1 for each question
+    word_weights: Tensor  # [W], likewise
+    # On request: by kind of attention, then layer, then question, [H, queries, keys].
+    layers: dict[str, list[list[Tensor]]]

@@ -1,0 +1,1 @@
+"""The Modular Co-Attention Network."""

@@ -1,0 +1,138 @@
+"""MCAN's building blocks, on packed tokens [T, D]. D is the width, H the number of heads."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hvna.models.ragged import Ragged
+
+
+class Dropout(nn.Dropout):
+    """On the CPU, torch spends a quarter of a training step on drawing one number per element.
+
+    Cutting each 64-bit draw in four gives the same rate to within 1 / 65,536.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or self.p == 0 or not input.is_cpu:
+            return super().forward(input)
+        draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        uniform = draws.view(torch.int16)[: input.numel()].view(input.shape)
+        kept = uniform >= int(self.p * 2**16) - 2**15
+        return input * kept.view(torch.uint8).to(input.dtype).mul_(1 / (1 - self.p))
+
+
+class Norm(nn.LayerNorm):
+    """MCAN divides by the unbiased deviation, which is the fused kernel with a scaled gain.
+
+    The reference also adds 1e-6 to the deviation; on activations of size 1 that is rounding.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        gain = self.weight * (1 - 1 / input.shape[-1]) ** 0.5
+        return F.layer_norm(input, self.normalized_shape, gain, self.bias, eps=1e-12)
+
+
+class Mlp(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(inputs, hidden)
+        self.dropout = Dropout(dropout)
+        self.out = nn.Linear(hidden, outputs)
+
+    def forward(self, states: Tensor) -> Tensor:
+        result: Tensor = self.out(self.dropout(self.hidden(states).relu_()))
+        return result
+
+
+class Residual(nn.Module):
+    """Norm(input + dropout(update))."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.norm = Norm(width)
+
+    def forward(self, states: Tensor, update: Tensor) -> Tensor:
+        result: Tensor = self.norm(states + self.dropout(update))
+        return result
+
+
+class MultiHead(nn.Module):
+    """One attention unit with its residual connection."""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, dropout
+        self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
+        self.residual = Residual(width, dropout)
+
+    def forward(
+        self,
+        states: Tensor,
+        layout: Ragged,
+        context: Tensor,
+        context_layout: Ragged,
+        record: list[list[Tensor]] | None,
+    ) -> Tensor:
+        """Update `states` from `context`; append each question's weights to `record`, if given."""
+        queries = self._by_head(self.query(states), layout)
+        keys = self._by_head(self.key(context), context_layout)
+        values = self._by_head(self.value(context), context_layout)
+        dropout = self.dropout if self.training else 0.0
+        mixed = [
+            F.scaled_dot_product_attention(query, key, value, mask[:, None, None], dropout)
+            for query, key, value, mask in zip(
+                queries, keys, values, context_layout.masks, strict=True
+            )
+        ]
+        if record is not None:
+            record.append(_weights(queries, layout, keys, context_layout))
+        update = self.merge(layout.unpad([part.transpose(1, 2).flatten(2) for part in mixed]))
+        result: Tensor = self.residual(states, update)
+        return result
+
+    def _by_head(self, packed: Tensor, layout: Ragged) -> list[Tensor]:
+        """[T, D] to [b, H, L, D / H] per group."""
+        return [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in layout.pad(packed)]
+
+
+def _weights(
+    queries: list[Tensor], layout: Ragged, keys: list[Tensor], key_layout: Ragged
+) -> list[Tensor]:
+    """[H, queries, keys] per question. The fused kernel keeps them to itself."""
+    scores = [
+        question
+        for query, key in zip(queries, keys, strict=True)
+        for question in query @ key.mT / query.shape[-1] ** 0.5
+    ]
+    return [
+        scores[place][:, :rows, :columns].float().softmax(-1)
+        for place, rows, columns in zip(
+            layout.place, layout.lengths, key_layout.lengths, strict=True
+        )
+    ]
+
+
+class Reduction(nn.Module):
+    """Attentional reduction: one weight per token, and the weighted sum projected for fusion."""
+
+    def __init__(self, width: int, hidden: int, fused: int, dropout: float) -> None:
+        super().__init__()
+        self.score = Mlp(width, hidden, 1, dropout)
+        self.merge = nn.Linear(width, fused)
+
+    def forward(self, states: Tensor, layout: Ragged) -> tuple[Tensor, Tensor]:
+        """The pooled vectors [B, fused] and the weights [T]."""
+        # These scores become the attention map, and bf16 would round many of them into ties.
+        with torch.autocast(states.device.type, enabled=False):
+            scores = layout.pad(self.score(states.float())[:, 0])  # [b, L] per group
+        weights = [
+            part.masked_fill(~mask, -torch.inf).softmax(1)
+            for part, mask in zip(scores, layout.masks, strict=True)
+        ]
+        pooled = [
+            (weight[:, None] @ part)[:, 0]
+            for weight, part in zip(weights, layout.pad(states), strict=True)
+        ]
+        return self.merge(layout.ungroup(pooled)), layout.unpad(weights)

@@ -1,0 +1,48 @@
+"""Words and answers as numbers, by the rules of MCAN's reference code."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+_SPECIAL = ("PAD", "UNK", "CLS")  # upper case, so no token can collide with them
+_UNKNOWN = 1
+_DELETED = re.compile(r"""[.,'!?"()*#:;]""")
+
+
+def tokenise(text: str) -> list[str]:
+    return _DELETED.sub("", text.lower()).replace("-", " ").replace("/", " ").split()
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]
+    answers: list[str]
+    max_words: int
+
+    @classmethod
+    def build(
+        cls, questions: Iterable[str], answers: Iterable[Sequence[str]], max_words: int
+    ) -> Self:
+        """In order of first appearance."""
+        words = dict.fromkeys(chain(_SPECIAL, chain.from_iterable(map(tokenise, questions))))
+        return cls(list(words), list(dict.fromkeys(chain.from_iterable(answers))), max_words)
+
+    @cached_property
+    def _word_ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    @cached_property
+    def answer_ids(self) -> dict[str, int]:
+        return {answer: index for index, answer in enumerate(self.answers)}
+
+    def encode(self, question: str) -> list[int]:
+        tokens = tokenise(question)[: self.max_words]
+        return [self._word_ids.get(token, _UNKNOWN) for token in tokens] or [_UNKNOWN]
+
+    def word_of_each_token(self, question: str) -> list[int]:
+        """For each id of `encode`, its word in `question.split()`: `t-shirt` is two tokens."""
+        places = [place for place, word in enumerate(question.split()) for _ in tokenise(word)]
+        return places[: self.max_words] or [0]

@@ -1,0 +1,19 @@
+# One run's choices. A study's own settings are in studies/<study>.yaml; docs/params.md has both.
+study: demo
+seed: 0
+data:
+  root: data/raw
+model:
+  name: auto # the study's model, mcan, or a pretrained model's hub id or folder
+  feature: grid # grid, region or both
+extract:
+  answer: all # the whole evaluation split, or only the questions with gaze
+remap:
+  size: 112
+  kernel: box # box or gaussian; for regions only
+  fill: add # box kernel: add a region's weight over its box, or spread it
+  sigma: 40 # gaussian kernel: in image pixels
+  threshold: 0.001 # gaussian kernel: lighter regions are dropped
+resize:
+  size: 14
+  method: area # area or bilinear

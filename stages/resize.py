@@ -1,0 +1,20 @@
+"""Machine and human maps to the size at which they are compared."""
+
+from hvna.core.files import replacing
+from hvna.core.params import Params, Study
+from hvna.maps.resize import resize
+from hvna.maps.store import Maps
+from stages.common import GAZE, REMAPPED, RESIZED, run
+
+
+def main(params: Params, study: Study) -> None:
+    with replacing(RESIZED) as scratch:
+        for name, path in (("machine", REMAPPED), ("human", GAZE / "maps.npz")):
+            maps = Maps.load(path)
+            small = resize(maps.values, params.resize.size, params.resize.method)
+            notes = maps.notes | {"resize": params.resize.model_dump()}
+            Maps(maps.question_ids, small, notes).save(scratch / f"{name}.npz")
+
+
+if __name__ == "__main__":
+    run(main)

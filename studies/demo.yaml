@@ -1,0 +1,29 @@
+# Drawn shapes and simulated gaze. Needs no download.
+model: mcan
+folder: data/raw/demo # where the demo stage writes, whatever data.root is
+demo:
+  seed: 0
+  train_scenes: 3500
+  val_scenes: 250
+  viewers: 5
+questions:
+  format: gqa
+  train: train_balanced
+  eval: val_balanced
+features:
+  format: gqa_h5
+gaze:
+  format: table
+  blur: 12
+mcan:
+  size: tiny
+  box_features: false # the demo's descriptors already hold their box
+  dropout: 0.0 # this little training does not overfit
+train:
+  loss: cross_entropy
+  epochs: 7
+  batch_size: 64
+  rate: 0.002
+  warmup_epochs: 0
+  decay_after: [5]
+  max_words: 14
