@@ -5,6 +5,7 @@ stages:
     cmd: python -m stages.demo
     deps:
       - stages/demo.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
       - hvna/datasets/demo
@@ -27,15 +28,21 @@ stages:
     cmd: python -m stages.questions
     deps:
       - stages/questions.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
-      - hvna/datasets
+      - hvna/datasets/gqa.py
+      - hvna/datasets/images.py
+      - hvna/datasets/questions.py
+      - hvna/datasets/readers.py
+      - hvna/datasets/spreadsheet.py
+      - hvna/datasets/table.py
       - hvna/features
       - data/manifests/questions.json
       - data/manifests/features.json
       - data/manifests/images.json
     params:
-      - studies/${study}.yaml: [questions, features.format]
+      - studies/${study}.yaml: [questions, features]
     outs:
       - data/questions.parquet
       - data/images.parquet
@@ -44,12 +51,16 @@ stages:
     cmd: python -m stages.gaze
     deps:
       - stages/gaze.py
+      - stages/common.py
       - hvna/core
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
       - hvna/datasets/spreadsheet.py
       - hvna/gaze
-      - hvna/maps
+      - hvna/maps/paint.py
+      - hvna/maps/parallel.py
+      - hvna/maps/resize.py
+      - hvna/maps/store.py
       - data/manifests/gaze.json
       - data/questions.parquet
       - data/images.parquet
@@ -64,6 +75,7 @@ stages:
     cmd: python -m stages.convert
     deps:
       - stages/convert.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
       - hvna/features
@@ -79,12 +91,23 @@ stages:
     cmd: python -m stages.train
     deps:
       - stages/train.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
       - hvna/datasets/questions.py
       - hvna/features/store.py
       - hvna/metrics/accuracy.py
-      - hvna/models
+      - hvna/models/answering.py
+      - hvna/models/batch.py
+      - hvna/models/checkpoint.py
+      - hvna/models/device.py
+      - hvna/models/mcan/layers.py
+      - hvna/models/mcan/network.py
+      - hvna/models/names.py
+      - hvna/models/pretrained/hub.py
+      - hvna/models/ragged.py
+      - hvna/models/trained.py
+      - hvna/models/vocabulary.py
       - hvna/training
       - data/manifests/model.json
       - data/questions.parquet
@@ -105,12 +128,24 @@ stages:
     cmd: python -m stages.extract
     deps:
       - stages/extract.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
       - hvna/features/store.py
-      - hvna/models
+      - hvna/models/answering.py
+      - hvna/models/batch.py
+      - hvna/models/checkpoint.py
+      - hvna/models/device.py
+      - hvna/models/extract.py
+      - hvna/models/mcan/layers.py
+      - hvna/models/mcan/network.py
+      - hvna/models/names.py
+      - hvna/models/pretrained
+      - hvna/models/ragged.py
+      - hvna/models/trained.py
+      - hvna/models/vocabulary.py
       - data/manifests/images.json
       - data/manifests/model.json
       - data/questions.parquet
@@ -128,9 +163,13 @@ stages:
     cmd: python -m stages.remap
     deps:
       - stages/remap.py
+      - stages/common.py
       - hvna/attention.py
       - hvna/core
-      - hvna/maps
+      - hvna/maps/paint.py
+      - hvna/maps/parallel.py
+      - hvna/maps/remap.py
+      - hvna/maps/store.py
       - data/attention.parquet
     params:
       - remap
@@ -141,8 +180,14 @@ stages:
     cmd: python -m stages.resize
     deps:
       - stages/resize.py
-      - hvna/core
-      - hvna/maps
+      - stages/common.py
+      - hvna/core/errors.py
+      - hvna/core/files.py
+      - hvna/core/params.py
+      - hvna/core/store.py
+      - hvna/maps/parallel.py
+      - hvna/maps/resize.py
+      - hvna/maps/store.py
       - data/remapped.npz
       - data/gaze
     params:
@@ -154,10 +199,14 @@ stages:
     cmd: python -m stages.score
     deps:
       - stages/score.py
+      - stages/common.py
       - hvna/core
       - hvna/datasets/questions.py
       - hvna/maps/store.py
-      - hvna/metrics
+      - hvna/metrics/accuracy.py
+      - hvna/metrics/cells.py
+      - hvna/metrics/maps.py
+      - hvna/metrics/scoring.py
       - hvna/report/results.py
       - data/questions.parquet
       - data/predictions.parquet

@@ -29,8 +29,7 @@ class Attention:
 def cell_boxes(rows: int, columns: int) -> NDArray[np.float64]:
     """[rows * columns, 4]: the boxes of a grid over the whole image, row by row."""
     row, column = np.divmod(np.arange(rows * columns), columns)
-    corners = np.stack([column, row, column + 1, row + 1], axis=1)
-    return corners / np.array([columns, rows, columns, rows], np.float64)
+    return np.column_stack([column / columns, row / rows, (column + 1) / columns, (row + 1) / rows])
 
 
 def write_attention(path: Path, attention: Sequence[Attention], **notes: Any) -> None:

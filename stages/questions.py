@@ -16,9 +16,7 @@ def main(params: Params, study: Study) -> None:
     images = describe_images(raw_folder(params, study, "images"), evaluated["image_id"], sizes)
     save_questions(QUESTIONS, questions)
     save_images(IMAGES, images)
-    say(
-        f"Read {len(questions) - len(evaluated):,} training and {len(evaluated):,} evaluation questions."
-    )
+    say(f"Read {len(questions):,} questions, {len(evaluated):,} of them for evaluation.")
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ mcan:
   dropout: 0.0 # this little training does not overfit
 train:
   loss: cross_entropy
-  epochs: 7
+  epochs: 6
   batch_size: 64
   rate: 0.002
   warmup_epochs: 0
-  decay_after: [5]
+  decay_after: [4]
   max_words: 14

@@ -50,7 +50,7 @@ class DataParams(Settings):
 
 
 class ModelParams(Settings):
-    name: str = Field("auto", min_length=1)
+    name: str = Field(default="auto", min_length=1)
     feature: Feature = "grid"
 
 
@@ -59,17 +59,15 @@ class ExtractParams(Settings):
 
 
 class RemapParams(Settings):
-    size: FixationColumn = Literal["question_id", "viewer", "x", "y", "duration", "start", "correct"]
-MapSize = 112
+    size: MapSize = 112
     kernel: Literal["box", "gaussian"] = "box"
     fill: Literal["add", "spread"] = "add"
     sigma: PositiveFloat = 40.0
-    threshold: float = Field(0.001, ge=0, le=1)
+    threshold: float = Field(default=0.001, ge=0, le=1)
 
 
 class ResizeParams(Settings):
-    size: FixationColumn = Literal["question_id", "viewer", "x", "y", "duration", "start", "correct"]
-MapSize = 14
+    size: MapSize = 14
     method: ResizeMethod = "area"
 
 
@@ -118,7 +116,7 @@ class GazeSettings(Settings):
 class McanSettings(Settings):
     size: Literal["tiny", "small", "large"] = "small"
     box_features: bool = False
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
 
 
 class TrainSettings(Settings):

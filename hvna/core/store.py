@@ -42,9 +42,10 @@ def opening(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """Explain a failure to read one of our own files."""
     if not path.exists():
         raise InputError(f"{path} is missing. Run `dvc repro` to make it.")
+    damage += (OSError, ValueError, KeyError, TypeError)
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, *damage) as error:
+    except damage as error:
         raise InputError(
             f"{path} is damaged or was not written by hvna ({error}). "
             "Run `dvc repro --force` to make it again."

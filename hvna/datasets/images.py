@@ -70,9 +70,9 @@ def describe_images(folder: Path, image_ids: Iterable[str], sizes: Mapping[str, 
     images = {image_id: ImageInfo(sizes[image_id]) for image_id in wanted if image_id in sizes}
     for image_id, path in find_image_files(folder, wanted).items():
         with open_image(path) as image:
-            # The base class reads the header; PNG's own method would decode every pixel.
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-            width, height = image.size[::-1] if orientation in _ON_ITS_SIDE else image.size
+            turned = image.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
+            # Pillow gives a TIFF's size already upright.
+            width, height = image.size[::-1] if turned and image.format != "TIFF" else image.size
         images[image_id] = ImageInfo((width, height), path.relative_to(folder).as_posix())
     return images
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -72,7 +72,7 @@ def read_sheet(
     path: Path,
     required: Sequence[str],
     optional: Sequence[str] = (),
-    names: Mapping[str, str] | None = None,
+    names: Mapping[Any, str] | None = None,
 ) -> Sheet:
     """`names` maps our column names to the file's, where they differ."""
     titles = {column: (names or {}).get(column, column) for column in (*required, *optional)}

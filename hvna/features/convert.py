@@ -26,4 +26,4 @@ def convert(raw: Path, kinds: Iterable[FeatureKind], settings: FeatureSettings, 
 
 def image_sizes(raw: Path, settings: FeatureSettings) -> dict[str, tuple[int, int]]:
     """Width and height by image, as far as the features' metadata gives them."""
-    return _READERS[settings.format].read_sizes(raw)
+    return dict(_READERS[settings.format].read_sizes(raw))

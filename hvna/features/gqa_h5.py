@@ -38,7 +38,11 @@ def read_features(folder: Path, kind: FeatureKind) -> Iterator[ImageFeatures]:
         f"gqa_{stem}_info.json",
         fix=f"{fix}, or use a model that reads images: model.name=Salesforce/blip-vqa-base.",
     )
-    entries = read_json(info, dict[str, _Objects] if kind == "region" else dict[str, _Place])
+    entries = (
+        read_json(info, dict[str, _Objects])
+        if kind == "region"
+        else read_json(info, dict[str, _Place])
+    )
     by_file: dict[Path, list[tuple[str, _Place]]] = defaultdict(list)
     for image_id, entry in sorted(entries.items(), key=lambda item: (item[1].file, item[1].idx)):
         by_file[info.with_name(f"gqa_{stem}_{entry.file}.h5")].append((image_id, entry))

@@ -43,7 +43,7 @@ class Cells:
         first = np.flatnonzero(starts)
         tied = np.diff(first, append=starts.size)
         if weights is None:
-            below, level = first % starts.shape[1], tied
+            below, level = first % self.values.shape[1], tied
         else:
             ordered = np.take_along_axis(weights, order, axis=1)
             below = (ordered.cumsum(1) - ordered).ravel()[first]

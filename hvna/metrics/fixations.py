@@ -15,7 +15,7 @@ def nss(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
 def auc_fixations(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
     """ROC area of the fixations against all cells; ties count one half."""
     ours, counts = paired(machine, fixation_counts)
-    return _mean_at(ours.ranks(), counts) / ours.values.shape[1]
+    return _mean_at(ours.ranks() / ours.values.shape[1], counts)
 
 
 def shuffled_auc(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:

@@ -25,7 +25,8 @@ def group_by_length(lengths: Ints) -> list[Ints]:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """`range(start, start + length)` for each pair, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    shifts: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    return shifts + np.arange(len(shifts))
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

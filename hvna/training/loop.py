@@ -58,7 +58,7 @@ def fit(
             total += train_step(model.network, optimiser, batch, scores, settings.loss)
             if (step % _CHECK_EVERY == 0 or step % steps == 0) and not math.isfinite(total):
                 raise InputError(
-                    f"the loss is not finite by step {step}. Lower train.rate in the study's preset."
+                    f"the loss is not finite by step {step}. Lower train.rate in the preset."
                 )
         history.append(
             Epoch(epoch, rate, float(total) / batches.size, _validate(model, validation))

@@ -125,9 +125,7 @@ def _write_images_and_features(folder: Path, scenes: list[_Scene]) -> None:
         grids[row], regions[row, real[row]] = np.split(described, [len(cells)])
         boxes[row, real[row]] = scene.boxes
     regions[real] = _standardised(regions[real])
-    grids = _standardised(grids.reshape(-1, DESCRIPTOR_WIDTH)).reshape(
-        len(scenes), _GRID, _GRID, -1
-    )
+    spatial = _standardised(np.concatenate(grids)).reshape(len(scenes), _GRID, _GRID, -1)
 
     places = {
         scene.image_id: {"file": row // _IMAGES_PER_FILE, "idx": row % _IMAGES_PER_FILE}
@@ -139,7 +137,7 @@ def _write_images_and_features(folder: Path, scenes: list[_Scene]) -> None:
         for s in scenes
     }
     for stem, info, arrays in (
-        ("spatial", places, {"features": grids.transpose(0, 3, 1, 2)}),
+        ("spatial", places, {"features": spatial.transpose(0, 3, 1, 2)}),
         ("objects", objects, {"features": regions, "bboxes": boxes}),
     ):
         _dump(folder / f"features/gqa_{stem}_info.json", info)

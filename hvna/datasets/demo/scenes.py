@@ -33,7 +33,9 @@ class Thing:
     def outline(self) -> NDArray[np.float64]:
         corners, first = SHAPES[self.shape]
         angles = np.radians(first + np.arange(corners) * 360 / corners)
-        return np.stack([np.cos(angles), np.sin(angles)], 1) * self.radius + (self.x, self.y)
+        return np.column_stack(
+            [self.x + self.radius * np.cos(angles), self.y + self.radius * np.sin(angles)]
+        )
 
     @property
     def box(self) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ def identify(name: str) -> Notes:
     """The model's name and, on the hub, the commit that extraction will load."""
     if find_spec("transformers") is None:
         raise InputError(
-            f"model.name={name} needs transformers. Run `pip install '.[pretrained]'` in the checkout."
+            f"model.name={name} needs transformers. Run `pip install -e '.[pretrained]'`."
         )
     from huggingface_hub import hf_hub_download
 

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: repro test test-slow lint install
+
+repro: $(INSTALLED)
+	@$(BIN)/dvc repro
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+# The full-size demo with each kind of feature, and pretrained weights, which it downloads.
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m 'slow or weights' -rsP --show-capture=stdout
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("hvna needs Python 3.11 or newer: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[pretrained,dev]'
+	touch $@

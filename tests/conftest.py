@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hvna.core.params import DemoSettings
+from hvna.datasets.demo.generate import generate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = os.environ.get("HVNA_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("HVNA_REFERENCE_DATA does not name the folder of real data and oracles")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A small demo's raw folder. Read it only."""
+    folder = tmp_path_factory.mktemp("raw") / "demo"
+    generate(folder, DemoSettings(seed=1, train_scenes=20, val_scenes=60, viewers=5))
+    return folder

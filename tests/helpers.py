@@ -1,0 +1,88 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from hvna.attention import Attention
+
+ROOT = Path(__file__).parent.parent
+
+
+def attention(weights, boxes, is_region=True, size=(64, 48), question_id="q"):
+    weights = np.asarray(weights, np.float32)
+    is_region = np.broadcast_to(is_region, weights.shape)
+    boxes = np.asarray(boxes, float)
+    return Attention(question_id, size, weights, boxes, is_region, ["a"], np.ones(1, np.float32))
+
+
+def edit_yaml(path, **sections):
+    values = yaml.safe_load(path.read_text())
+    for key, value in sections.items():
+        values[key] = values.get(key, {}) | value if isinstance(value, dict) else value
+    path.write_text(yaml.safe_dump(values))
+
+
+class Checkout:
+    """A copy of the project in a git repository of its own, driven as a user drives it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for name in ("hvna", "stages", "studies"):
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__py*"))
+        files = "dvc.yaml dvc.lock params.yaml .gitignore .dvcignore .dvc/config .dvc/.gitignore"
+        for name in [*files.split(), "reports/metrics.json", "reports/training.csv"]:
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(ROOT / name, folder / name)
+        self.run("git", "init", "-q")
+        self.commit()
+
+    def run(self, *command, ok=True, offline=True):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | {"PATH": path, "HF_HUB_OFFLINE": str(int(offline))}
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            env=env,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert (done.returncode == 0) == ok, done.stdout
+        assert "Traceback" not in done.stdout, done.stdout
+        return done.stdout
+
+    def commit(self):
+        self.run("git", "add", "-A")
+        self.run(
+            "git",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "commit",
+            "-qm",
+            "test",
+        )
+
+    def repro(self):
+        """The stages that ran."""
+        return stages_run(self.run("dvc", "repro"))
+
+    def experiment(self, *overrides, **options):
+        flags = [part for override in overrides for part in ("-S", override)]
+        self.output = self.run("dvc", "exp", "run", *flags, **options)
+        return stages_run(self.output)
+
+    @property
+    def metrics(self):
+        return json.loads((self.folder / "reports/metrics.json").read_text())
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(\w+)'", output)

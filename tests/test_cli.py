@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from hvna.cli import app
+
+
+def score(out, *options):
+    result = CliRunner().invoke(
+        app, ["score", *map(str, options), "--out", str(out)], catch_exceptions=False
+    )
+    metrics = out / "metrics.json"
+    return result, json.loads(metrics.read_text()) if metrics.exists() else None
+
+
+def save(folder, **maps):
+    folder.mkdir()
+    for question_id, values in maps.items():
+        np.save(folder / f"{question_id}.npy", values)
+    return folder
+
+
+def test_maps_of_any_size_against_maps(tmp_path):
+    base = np.random.default_rng(0).random((7, 7))
+    machine = save(tmp_path / "m", a=base, b=0 * base, c=base)
+    human = save(tmp_path / "h", a=np.kron(base, np.ones((9, 5))), b=base, d=base, e=base)
+    result, metrics = score(tmp_path / "out", "--machine", machine, "--human", human)
+    assert metrics["image"] == {"auc": 1, "rho": 1, "jsd": 0, "questions": 1, "undefined": 1}
+    assert metrics["left_out"] == {"machine_maps_without_gaze": 1, "gaze_without_machine_map": 2}
+    assert "centre baseline" in result.output
+    assert "simulated" not in result.output + str(metrics)
+    assert pd.read_parquet(tmp_path / "out/scores.parquet")["question_id"].tolist() == ["a", "b"]
+
+
+def test_the_demos_fixations_are_labelled_as_simulated(demo, tmp_path):
+    machine = save(tmp_path / "m", **{"00000001": np.eye(5)})
+    options = ["--machine", machine, "--human", demo / "gaze/fixations.csv"]
+    result, _ = score(tmp_path / "out", *options)
+    assert "Add --images DIR and --questions FILE" in result.output
+    options += [
+        "--images",
+        demo / "images",
+        "--questions",
+        demo / "questions/val_balanced_questions.json",
+    ]
+    result, metrics = score(tmp_path / "out", *options)
+    assert metrics["simulated_gaze"] is True
+    assert "against simulated gaze" in result.output
+    assert (
+        score(tmp_path / "out", *options, "--blur", 5)[1]["image"]["jsd"] > metrics["image"]["jsd"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("maps", "message"),
+    [
+        ({"b": np.eye(3)}, "no question in common"),
+        ({"a": np.zeros((3, 3))}, "none of the 1 questions can be scored"),
+        ({}, "has no maps"),
+    ],
+)
+def test_bad_input_gives_one_line_and_no_output(tmp_path, maps, message):
+    folders = [
+        "--machine",
+        save(tmp_path / "m", **maps),
+        "--human",
+        save(tmp_path / "h", a=np.eye(3)),
+    ]
+    result, _ = score(tmp_path / "out", *folders)
+    assert result.exit_code == 1
+    assert message in result.output
+    assert len(result.output.splitlines()) == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_air_d_wrong_against_right_answers(reference, tmp_path):
+    maps = reference / "data/air-d/gaze/aggregated_maps"
+    _, metrics = score(
+        tmp_path, "--machine", maps / "fixmaps_incorr", "--human", maps / "fixmaps_corr"
+    )
+    assert (metrics["image"]["questions"], metrics["image"]["undefined"]) == (932, 2)
+
+
+def test_air_d_centre_baseline(reference, tmp_path):
+    maps = reference / "data/air-d/gaze/aggregated_maps/fixmaps"
+    _, metrics = score(tmp_path, "--machine", maps, "--human", maps)
+    expected = {"rho": 0.641, "jsd": 0.254, "auc": 0.827, "questions": 1454}
+    assert metrics["centre"] == pytest.approx(expected, abs=5e-4)
+
+
+def test_taskvis_centre_baseline(reference, tmp_path):
+    study = reference / "data/taskvis"
+    questions = study / "questions/questions.csv"
+    machine = save(
+        tmp_path / "m", **dict.fromkeys(pd.read_csv(questions)["question_id"], np.eye(3))
+    )
+    options = ["--images", study / "images", "--questions", questions, "--blur", 30]
+    _, metrics = score(
+        tmp_path / "out", "--machine", machine, "--human", study / "gaze/fixations.csv", *options
+    )
+    assert metrics["centre"]["questions"] == 45
+    assert metrics["centre"]["rho"] == pytest.approx(0.08, abs=0.02)

@@ -1,0 +1,98 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from hvna.core.params import DemoSettings, RemapParams, load_study
+from hvna.datasets.demo.generate import generate
+from hvna.datasets.demo.scenes import COLOURS
+from hvna.datasets.images import describe_images, load_rgb
+from hvna.datasets.readers import read_questions
+from hvna.gaze.readers import read_gaze
+from hvna.manifest import Hasher
+from hvna.maps.remap import remap
+from hvna.maps.resize import resize
+from hvna.maps.store import Maps
+from hvna.metrics.scoring import score_maps, summarise
+from tests.helpers import ROOT, attention
+
+STUDY = load_study("demo", ROOT / "studies")
+
+
+@pytest.fixture(scope="module")
+def records(demo):
+    """Each evaluation question with its scene graph and its evidence."""
+    graphs = json.loads((demo / "questions/val_sceneGraphs.json").read_text())
+    records = json.loads((demo / "questions/val_balanced_questions.json").read_text())
+    for record in records.values():
+        record["scene"] = graphs[record["imageId"]]
+        object_ids = re.findall(r"\d+", record["semantic"][0]["argument"])
+        record["evidence"] = [record["scene"]["objects"][key] for key in object_ids]
+    return records
+
+
+def test_answers_are_true_of_the_drawn_scene(demo, records):
+    for record in records.values():
+        pixels = np.asarray(load_rgb(demo / f"images/{record['imageId']}.png"))
+        things = {}
+        for thing in record["scene"]["objects"].values():
+            x, y = thing["x"] + thing["w"] // 2, thing["y"] + thing["h"] // 2
+            colour = next(name for name, rgb in COLOURS.items() if rgb == tuple(pixels[y, x]))
+            things[colour] = (thing["name"], x, y)
+        words, answer = record["question"].rstrip("?").split(), record["answer"]
+        shapes = [shape for shape, _, _ in things.values()]
+        match record["types"]["detailed"]:
+            case "colour":
+                assert (things[answer][0], shapes.count(words[-1])) == (words[-1], 1)
+            case "shape":
+                assert things[words[-2]][0] == answer
+            case "existence":
+                assert (things.get(words[-2], [None])[0] == words[-1]) == (answer == "yes")
+            case "count":
+                assert shapes.count(words[2][:-1]) == int(answer)
+            case _:
+                _, x, y = things[words[2]]
+                assert {"left": x < 140, "right": x > 140, "top": y < 105, "bottom": y > 105}[
+                    answer
+                ]
+    assert len({record["types"]["detailed"] for record in records.values()}) == 5
+
+
+def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does_not(demo, records):
+    questions = read_questions(demo / "questions", STUDY.questions)
+    images = describe_images(demo / "images", questions["image_id"], {})
+    gaze = read_gaze(demo / "gaze", STUDY.gaze, questions, images, 112).maps
+    assert gaze.notes["simulated"]
+    human = Maps(gaze.question_ids, resize(gaze.values, 14))
+    planted = []
+    for record in records.values():
+        size = record["scene"]["width"], record["scene"]["height"]
+        boxes = [[o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]] for o in record["evidence"]]
+        planted.append(attention(np.ones(len(boxes)), boxes / np.tile(size, 2), size=size))
+    maps = resize(remap(planted, RemapParams(kernel="gaussian")), 14)
+
+    def scores(values):
+        summary = summarise(score_maps(Maps(list(records), values), human))
+        print(summary)
+        return summary["image"], summary["centre"]
+
+    ours, centre = scores(maps)
+    assert ours["auc"] > centre["auc"] + 0.1
+    assert ours["jsd"] < centre["jsd"] / 2
+    assert ours["rho"] > centre["rho"] + 0.2
+    for misplaced in (maps[:, :, ::-1], maps[:, ::-1], maps.transpose(0, 2, 1)):
+        ours, _ = scores(misplaced)
+        assert ours["auc"] < centre["auc"]
+        assert ours["jsd"] > centre["jsd"]
+        assert ours["rho"] < centre["rho"]
+
+
+def test_the_same_seed_gives_the_same_bytes(tmp_path):
+    manifests = []
+    for seed in (0, 0, 1):
+        generate(
+            tmp_path / "demo", DemoSettings(seed=seed, train_scenes=2, val_scenes=2, viewers=1)
+        )
+        manifests.append(Hasher(tmp_path / "none").manifest(tmp_path / "demo"))
+    assert manifests[0] == manifests[1] != manifests[2]

@@ -1,0 +1,54 @@
+"""A module or param that a stage reads and dvc.yaml omits would leave stale numbers in place."""
+
+import ast
+import re
+
+import pytest
+import yaml
+
+from tests.helpers import ROOT
+
+STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
+CACHED = [name for name, stage in STAGES.items() if not stage.get("always_changed")]
+
+
+def imported(path, seen):
+    """The library's modules that `path` imports, at any depth."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in ("hvna", "stages"):
+            base = ROOT.joinpath(*node.module.split("."))
+            candidates = [base.with_suffix(".py"), *(base / f"{a.name}.py" for a in node.names)]
+            for module in [file for file in candidates if file.exists()] or [base / "__init__.py"]:
+                if module not in seen:
+                    seen.add(module)
+                    imported(module, seen)
+    return seen
+
+
+@pytest.mark.parametrize("name", CACHED)
+def test_a_stage_lists_the_modules_that_it_imports_and_no_others(name):
+    script = ROOT / f"stages/{name}.py"
+    deps = [ROOT / dep for dep in STAGES[name]["deps"] if not dep.startswith("data/")]
+    listed = {file for dep in deps for file in (dep.rglob("*.py") if dep.is_dir() else [dep])}
+    used = imported(script, {script})
+    assert used <= listed
+    assert {file for file in listed if file.name != "__init__.py"} <= used
+
+
+@pytest.mark.parametrize("name", CACHED)
+def test_a_stage_lists_the_params_that_it_reads(name):
+    listed = []
+    for entry in STAGES[name].get("params", []):
+        keys = next(iter(entry.values())) if isinstance(entry, dict) else [entry]
+        listed += [f"{'study' if isinstance(entry, dict) else 'params'}.{key}." for key in keys]
+    source = (ROOT / f"stages/{name}.py").read_text().partition("def main")[2]
+    for used in re.findall(r"\b(?:params|study)(?:\.\w+)+", source):
+        assert any(f"{used}.".startswith(key) for key in listed), used
+
+
+@pytest.mark.parametrize("name", CACHED)
+def test_a_stage_lists_the_manifest_of_each_raw_folder_that_it_reads(name):
+    source = (ROOT / f"stages/{name}.py").read_text()
+    folders = re.findall(r'raw_folder\(params, study, "(\w+)"\)', source)
+    manifests = re.findall(r"data/manifests/(\w+)", " ".join(STAGES[name]["deps"]))
+    assert set(folders) == set(manifests) - {"model"}

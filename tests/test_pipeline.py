@@ -1,0 +1,107 @@
+"""The pipeline through DVC, on a shrunken demo."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.helpers import Checkout, edit_yaml
+from tests.tiny_blip import save_tiny_blip
+
+
+@pytest.fixture(scope="module")
+def reproduced(tmp_path_factory):
+    checkout = Checkout(tmp_path_factory.mktemp("checkout"))
+    small = {"demo": {"train_scenes": 40, "val_scenes": 10}, "train": {"epochs": 2}}
+    edit_yaml(checkout.folder / "studies/demo.yaml", **small)
+    checkout.repro()
+    checkout.commit()
+    return checkout
+
+
+@pytest.fixture
+def checkout(reproduced, tmp_path):
+    copy = Checkout.__new__(Checkout)
+    copy.folder = shutil.copytree(reproduced.folder, tmp_path / "checkout")
+    return copy
+
+
+def test_only_what_reads_a_change_runs_again(checkout, tmp_path):
+    assert checkout.repro() == ["inputs"]
+    gaze = checkout.folder / "data/raw/demo/gaze"
+    gaze.symlink_to(shutil.move(gaze, tmp_path / "elsewhere"))
+    before, table = checkout.metrics, tmp_path / "elsewhere/fixations.csv"
+    table.write_text(table.read_text() + "00000001,sim1,5,5,9000,0,1\n")
+    assert checkout.repro() == ["inputs", "gaze", "resize", "score"]
+    assert checkout.metrics["image"]["jsd"] != before["image"]["jsd"]
+
+
+def test_experiments(checkout):
+    grid = checkout.metrics
+    ran = checkout.experiment("model.feature=region", "remap.kernel=gaussian")
+    assert ran == ["inputs", "convert", "train", "extract", "remap", "resize", "score"]
+    assert "against simulated gaze" in checkout.output
+    diff = json.loads(checkout.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    for key in ("auc", "rho", "jsd"):
+        assert diff[f"image.{key}"]["old"] == grid["image"][key] != diff[f"image.{key}"]["new"]
+
+    wide = checkout.metrics
+    assert checkout.experiment("remap.sigma=10") == ["inputs", "remap", "resize", "score"]
+    assert checkout.metrics["image"]["rho"] != wide["image"]["rho"]
+    assert "train" not in checkout.experiment("model.feature=grid")
+    assert checkout.metrics == grid
+    assert "data/" not in checkout.run("git", "log", "--all", "--name-only")
+
+
+def test_bad_input_stops_with_one_message_before_training(checkout):
+    assert checkout.experiment("model.feature=regoin", ok=False) == ["inputs"]
+    assert "error: params.yaml: model.feature: Input should be 'grid'" in checkout.output
+
+    h5 = checkout.folder / "data/raw/demo/features/gqa_objects_0.h5"
+    h5.write_bytes(h5.read_bytes()[:5000])
+    assert checkout.experiment("model.feature=region", ok=False)[-1] == "convert"
+    assert "gqa_objects_0.h5 is cut off" in checkout.output
+    assert not list(checkout.folder.glob("data/*features*"))
+
+    table = checkout.folder / "data/raw/demo/gaze/fixations.csv"
+    table.write_text("question_id,viewer,x,y\nother,a,5,5\n")
+    assert checkout.experiment("model.feature=grid", "seed=1", ok=False) == ["inputs", "gaze"]
+    assert "no question in common" in checkout.output
+
+
+def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_path):
+    study = tmp_path / "my data/custom"
+    for name in ("questions", "gaze"):
+        (study / name).mkdir(parents=True)
+    (study / "images").symlink_to(demo / "images")
+    (study / "questions/q.csv").write_text(
+        "question_id,image,question\n01,100000.png,What is there?\n02,100001.png,How many?\n"
+    )
+    (study / "gaze/f.csv").write_text("question_id,viewer,x,y\n01,a,50,60\n03,a,9,9\n")
+    model = save_tiny_blip(tmp_path / "blip")
+    checkout.experiment("study=custom", f"data.root='{study.parent}'", f"model.name={model}")
+    first = checkout.metrics
+    assert set(first) == {"image", "centre", "left_out"}
+    assert first["left_out"] == {"maps_without_question": 1, "questions_without_gaze": 1}
+    attention = pd.read_parquet(checkout.folder / "data/attention.parquet")
+    assert attention[["question_id", "image_width", "image_height"]].to_numpy().tolist() == [
+        ["01", 280, 210]
+    ]
+    assert len(pd.read_parquet(checkout.folder / "data/predictions.parquet")) == 2
+
+    save_tiny_blip(model, seed=1)
+    assert "extract" in checkout.repro()
+    assert checkout.metrics["image"] != first["image"]
+
+
+@pytest.mark.weights
+def test_blip_on_the_real_air_d_questions(checkout, reference):
+    (checkout.folder / "data/raw/gqa-air").symlink_to(reference / "data/air-d")
+    checkout.experiment("study=gqa-air", "model.name=Salesforce/blip-vqa-base", offline=False)
+    print(checkout.metrics)
+    assert checkout.metrics["image"]["questions"] == checkout.metrics["accuracy"]["questions"] == 7
+    assert checkout.metrics["left_out"] == {"maps_without_question": 1447}
+    assert "maps without question: 1,447" in checkout.output
+    run = json.loads((checkout.folder / "reports/run.json").read_text())
+    assert len(run["model"]["revision"]) == 40

@@ -1,0 +1,136 @@
+"""A user's two tables, as they are really saved."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from hvna.core.errors import InputError
+from hvna.core.params import GazeSettings, QuestionSettings
+from hvna.datasets.readers import read_questions
+from hvna.gaze.table import FixationTable
+from hvna.maps.resize import resize
+
+CLEAN = "question_id,viewer,x,y,duration\n007,a,20.5,1030,200\n007,b,80.25,10,100\nNA,a,5,6,50\n"
+SIZES = {"007": (100, 2000), "NA": (10, 10)}
+
+
+def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
+    path = tmp_path / "fixations.csv"
+    path.write_bytes(text.encode(encoding))
+    return FixationTable(path, GazeSettings(format="table", **settings)).read(sizes, 14)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
+        (CLEAN.replace("\n", "\r"), "utf-8"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN.replace(",", ";").replace(".", ","), "utf-8"),
+        ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
+        (CLEAN.replace(",", " , "), "utf-8"),
+        (CLEAN.replace("\n", ",\n"), "utf-8"),
+        (CLEAN.replace("question_id,viewer,x", '"Question ID",Viewer,X'), "utf-8"),
+        ("Study 1, März\n\n" + CLEAN.replace("200\n", "200\n\n,,,,\n"), "utf-8"),
+        (CLEAN.replace("NA,", CLEAN.split("\n")[0] + "\nNA,"), "utf-8"),
+    ],
+)
+def test_saved_any_way_it_gives_the_same_fixations(tmp_path, text, encoding):
+    assert read(tmp_path, text, encoding).fixations.to_numpy().tolist() == [
+        ["007", "a", 0.205, 0.515, 200],
+        ["007", "b", 0.8025, 0.005, 100],
+        ["NA", "a", 0.5, 0.6, 50],
+    ]
+
+
+def test_columns_can_have_other_names(tmp_path):
+    text = CLEAN.replace("viewer,x", "Participant name,Fixation point X [px]")
+    columns = {"viewer": "Participant name", "x": "Fixation point X [px]"}
+    assert read(tmp_path, text, columns=columns).fixations.equals(read(tmp_path, CLEAN).fixations)
+    with pytest.raises(InputError, match="no column Dwell"):
+        read(tmp_path, CLEAN, columns={"duration": "Dwell"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("viewer", "who"), "has no column viewer"),
+        (CLEAN.replace("duration", "X"), "two columns are called 'x'"),
+        (CLEAN.replace("1030", '"1,030"'), "line 2: y '1,030' may be thousands"),
+        (CLEAN.replace("1030", "1.030"), "line 2: y '1.030' may be thousands"),
+        (CLEAN.replace("20.5", "20,5"), "line 2: 6 fields"),
+        (CLEAN.replace("20.5", '"20,5"'), "line 2: x '20,5' has a comma"),
+        (CLEAN.replace("80.25", "left"), "line 3: x 'left' is not a number"),
+        (CLEAN.replace("80.25", "inf"), "line 3: x 'inf' is not a number"),
+        (CLEAN.replace(",b,", ",,"), "line 3: viewer '' is empty"),
+        (CLEAN.replace(",100", ",-100"), "line 3: duration '-100' is negative"),
+        (CLEAN[:-5], "line 4: 4 fields"),
+        (CLEAN.replace("200", '"200'), "line 2: a quote opens"),
+        (CLEAN.split("\n")[0], "no rows"),
+        ("", "has no column"),
+        ("question_id,viewer,x,y\n007,a,0.2,0.4\n", "look like fractions"),
+        ("question_id,viewer,x,y\n007,a,900,40\n", "only 0 of 1 fixations lie on their image"),
+    ],
+)
+def test_an_ambiguous_or_broken_table_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=r"fixations\.csv.*" + message):
+        read(tmp_path, text)
+
+
+def test_other_encodings_are_refused(tmp_path):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read(tmp_path, CLEAN.replace(",b,", ",é,"), "cp1252")
+
+
+def test_unusable_fixations_are_counted_and_change_nothing(tmp_path):
+    gaze = read(tmp_path, CLEAN + "007,c,101,5,90\n007,a,.,.,90\n007,a,5,5,0\n")
+    assert gaze.left_out == {"fixations_incomplete": 2, "fixations_off_image": 1}
+    np.testing.assert_equal(gaze.maps.values, read(tmp_path, CLEAN).maps.values)
+
+
+def test_maps_agree_with_blurring_each_viewer_at_full_size(tmp_path):
+    rng, (width, height) = np.random.default_rng(0), (280, 154)
+    lines, expected = [], np.zeros((20, height, width))
+    for question in range(20):
+        for viewer in range(1 + question % 3):
+            pixels = np.zeros((height, width))
+            for x, y, duration in rng.integers(1, (width, height, 500), (1 + 4 * viewer, 3)):
+                pixels[y, x] += duration
+                lines.append(f"{question},{viewer},{x + 0.5},{y + 0.5},{duration}")
+            blurred = gaussian_filter(pixels, 15, mode="constant", truncate=6)
+            expected[question] += blurred / blurred.sum() / (1 + question % 3)
+    text = "\n".join([CLEAN.split("\n")[0], *rng.permutation(lines)])
+    sizes = dict.fromkeys(map(str, range(20)), (width, height))
+    ours = read(tmp_path, text, sizes=sizes, blur=15).maps.values
+    np.testing.assert_allclose(ours, resize(expected, 14), atol=1e-4)
+
+
+def questions(tmp_path, text):
+    (tmp_path / "Questions.CSV").write_text(text)
+    return read_questions(tmp_path, QuestionSettings(format="table")).to_numpy().tolist()
+
+
+def test_a_table_of_questions(tmp_path):
+    text = 'question_id,image,question,answer,split\n01,a.b.PNG,"Red, or 5"" blue?",None,Train\n'
+    assert questions(tmp_path, text + "02,sub\\c,Why?,,val") == [
+        ["01", "a.b", 'Red, or 5" blue?', ["none"], "train"],
+        ["02", "sub/c", "Why?", [], "eval"],
+    ]
+    assert questions(tmp_path, "image;question;question_id\na.png;Why, though?;1") == [
+        ["1", "a", "Why, though?", [], "eval"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,a,Why?,val\n1,b,How?,val", "line 3: question_id '1' appears twice"),
+        ("1,a,Why?,test", "split 'test' is neither 'train' nor 'val'"),
+        ("1,a,Why?,train", "no questions in the split 'val'"),
+        ("1,a,Red, or blue?,val", "line 2: 5 fields"),
+    ],
+)
+def test_a_bad_table_of_questions(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        questions(tmp_path, "question_id,image,question,split\n" + rows)
