@@ -3,15 +3,30 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: repro test test-slow lint install
+.PHONY: repro thesis test test-slow lint install
 
 repro: $(INSTALLED)
 	@$(BIN)/dvc repro
 
+# The rows of the MCAN thesis's tables 4.1 (vqa2-mhug, which has no region + grid) and 4.2 (gqa-air).
+# The two region rows share one trained model.
+STUDY ?= vqa2-mhug gqa-air
+row = $(BIN)/dvc exp run --force --name $$study-$(1) -S study=$$study -S model.name=mcan \
+	-S model.feature=$(2) -S remap.kernel=$(3)
+thesis: $(INSTALLED)
+	@set -e; for study in $(STUDY); do \
+		$(call row,region,region,box); \
+		$(call row,region-gaussian,region,gaussian); \
+		$(call row,grid,grid,box); \
+		[ $$study = vqa2-mhug ] || $(call row,both,both,gaussian); \
+	done
+	@$(BIN)/dvc exp show --md --drop '.*' --hide-workspace \
+		--keep 'Experiment|simulated_gaze|accuracy.overall|(image|centre)\.(auc|rho|jsd)'
+
 test: $(INSTALLED)
 	$(BIN)/pytest
 
-# The full-size demo with each kind of feature, and pretrained weights, which it downloads.
+# Whole studies through DVC, and pretrained weights, which it downloads.
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m 'slow or weights' -rsP --show-capture=stdout
 

@@ -37,14 +37,27 @@ stages:
       - hvna/datasets/readers.py
       - hvna/datasets/spreadsheet.py
       - hvna/datasets/table.py
-      - hvna/features
+      - hvna/datasets/vqa.py
+      - hvna/datasets/vqa_text.py
+      - hvna/features/h5.py
+      - hvna/features/per_image.py
+      - hvna/features/readers.py
+      - hvna/features/source.py
+      - hvna/features/store.py
+      - hvna/features/torch_files.py
+      - hvna/features/tsv.py
+      - hvna/hub.py
+      - hvna/models/names.py
       - data/manifests/questions.json
       - data/manifests/features.json
       - data/manifests/images.json
     params:
-      - studies/${study}.yaml: [questions, features]
+      - model.name
+      - checkpoint.path
+      - studies/${study}.yaml: [model, questions, features]
     outs:
       - data/questions.parquet
+      - data/answer_key.parquet
       - data/images.parquet
 
   gaze:
@@ -78,11 +91,15 @@ stages:
       - stages/common.py
       - hvna/attention.py
       - hvna/core
+      - hvna/datasets/images.py
+      - hvna/device.py
       - hvna/features
+      - hvna/hub.py
       - hvna/models/names.py
       - data/manifests/features.json
     params:
-      - model
+      - model.name
+      - model.feature
       - studies/${study}.yaml: [model, features]
     outs:
       - data/features
@@ -94,17 +111,20 @@ stages:
       - stages/common.py
       - hvna/attention.py
       - hvna/core
+      - hvna/datasets/images.py
       - hvna/datasets/questions.py
+      - hvna/datasets/vqa.py
+      - hvna/datasets/vqa_text.py
+      - hvna/device.py
       - hvna/features/store.py
+      - hvna/features/torch_files.py
+      - hvna/hub.py
       - hvna/metrics/accuracy.py
       - hvna/models/answering.py
       - hvna/models/batch.py
       - hvna/models/checkpoint.py
-      - hvna/models/device.py
-      - hvna/models/mcan/layers.py
-      - hvna/models/mcan/network.py
+      - hvna/models/mcan
       - hvna/models/names.py
-      - hvna/models/pretrained/hub.py
       - hvna/models/ragged.py
       - hvna/models/trained.py
       - hvna/models/vocabulary.py
@@ -115,6 +135,7 @@ stages:
     params:
       - seed
       - model
+      - checkpoint
       - studies/${study}.yaml: [model, mcan, train]
     outs:
       - data/model
@@ -133,11 +154,12 @@ stages:
       - hvna/core
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
+      - hvna/device.py
       - hvna/features/store.py
+      - hvna/hub.py
       - hvna/models/answering.py
       - hvna/models/batch.py
       - hvna/models/checkpoint.py
-      - hvna/models/device.py
       - hvna/models/extract.py
       - hvna/models/mcan/layers.py
       - hvna/models/mcan/network.py
@@ -202,18 +224,24 @@ stages:
       - stages/common.py
       - hvna/core
       - hvna/datasets/questions.py
+      - hvna/datasets/submissions.py
+      - hvna/datasets/vqa_text.py
       - hvna/maps/store.py
       - hvna/metrics/accuracy.py
       - hvna/metrics/cells.py
+      - hvna/metrics/grading.py
       - hvna/metrics/maps.py
       - hvna/metrics/scoring.py
       - hvna/report/results.py
-      - data/questions.parquet
+      - data/answer_key.parquet
       - data/predictions.parquet
       - data/resized
     params:
       - study
+      - studies/${study}.yaml: [accuracy]
     outs:
+      - reports/accuracy.json
+      - reports/predictions.json
       - reports/scores.parquet
       - reports/run.json
     metrics:

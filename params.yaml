@@ -6,6 +6,12 @@ data:
 model:
   name: auto # the study's model, mcan, or a pretrained model's hub id or folder
   feature: grid # grid, region or both
+  glove: null # GloVe's text file, to start the word vectors from
+checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/checkpoints.md
+  path: null
+  vocabulary: null
+  answers: null
+  heads: 8
 extract:
   answer: all # the whole evaluation split, or only the questions with gaze
 remap:

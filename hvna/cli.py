@@ -1,7 +1,8 @@
 """The `hvna` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -40,3 +41,48 @@ def score(
         raise typer.BadParameter("must be a number above 0.", param_hint="--blur")
     with exit_on_error():
         score_folder(machine, human, out, images, questions, blur, size)
+
+
+@app.command()
+def accuracy(
+    annotations: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="VQA's annotations, GQA's questions, or your own table."),
+    ],
+    predictions: Annotated[
+        Path, typer.Option(metavar="FILE", help="In VQA's or GQA's submission format.")
+    ],
+    rules: Annotated[
+        Literal["original", "current"],
+        typer.Option(help="VQA's scorer before or since March 2021."),
+    ] = "current",
+    choices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="GQA's, for validity and plausibility.")
+    ] = None,
+    per_question: Annotated[bool, typer.Option("--per-question", help="List each score.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Grade a predictions file as the official scorers do."""
+    from hvna.report.accuracy import describe_accuracy, grade_file
+
+    with exit_on_error():
+        summary = grade_file(annotations, predictions, choices, rules, per_question)
+    print(json.dumps(summary, indent=2) if as_json else describe_accuracy(summary))
+
+
+@app.command()
+def check(
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set-param", "-S", metavar="KEY=VALUE", help="As for `dvc exp run`, but not saved."
+        ),
+    ] = None,
+) -> None:
+    """Say what the study has, what it lacks, and how its parts join."""
+    from hvna.core.params import load_run
+    from hvna.report.check import StudyCheck
+
+    with exit_on_error():
+        ready = StudyCheck(*load_run(overrides or ())).run()
+    raise typer.Exit(0 if ready else 1)

@@ -23,7 +23,9 @@ class Hasher:
             self._known = {}
 
     def manifest(self, folder: Path) -> dict[str, str]:
-        """Relative path to SHA-256; empty for an absent folder."""
+        """Relative path to SHA-256, for a folder or a lone file; empty if it is absent."""
+        if folder.is_file():
+            return {folder.name: self._hash(folder)}
         paths = progress(files_under(folder), f"Checking {folder.name}")
         return {path.relative_to(folder).as_posix(): self._hash(path) for path in paths}
 

@@ -2,7 +2,7 @@
 
 from hvna.attention import write_attention
 from hvna.core.console import say
-from hvna.core.params import Params, Study
+from hvna.core.params import Params, Study, raw_folder
 from hvna.core.store import read_frame, write_table
 from hvna.datasets.images import load_images
 from hvna.datasets.questions import in_split, load_questions
@@ -15,7 +15,6 @@ from stages.common import (
     MODEL,
     PREDICTIONS,
     QUESTIONS,
-    raw_folder,
     run,
 )
 

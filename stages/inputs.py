@@ -1,21 +1,23 @@
-"""Check the params, and list the content of the study's raw folders."""
+"""Check the params, and list the content of everything that the run reads from outside."""
 
 from pathlib import Path
 
 from hvna.core.files import replacing, write_json
-from hvna.core.params import Params, Study
+from hvna.core.params import Params, Study, raw_folder
+from hvna.inputs import feature_files, model_files
 from hvna.manifest import Hasher
-from hvna.models.names import model_folder, resolve_name
-from stages.common import MANIFESTS, raw_folder, run
+from stages.common import MANIFESTS, run
 
 
 def main(params: Params, study: Study) -> None:
-    weights = model_folder(resolve_name(params.model.name, study.model))
+    parts = {"model": model_files(params, study), "features": feature_files(params, study)}
+    for name in ("questions", "images", "gaze"):
+        parts[name] = {name: raw_folder(params, study, name)}
     hasher = Hasher(Path("data/hashes.json"))
     with replacing(MANIFESTS) as scratch:
-        for name in ("questions", "features", "images", "gaze"):
-            write_json(scratch / f"{name}.json", hasher.manifest(raw_folder(params, study, name)))
-        write_json(scratch / "model.json", hasher.manifest(weights) if weights else {})
+        for name, paths in parts.items():
+            manifest = {label: hasher.manifest(path) for label, path in paths.items()}
+            write_json(scratch / f"{name}.json", manifest)
     hasher.save()
 
 

@@ -4,14 +4,22 @@ questions:
   format: table
   train: train
   eval: val
+  holdout: 0.2 # the share of images evaluated when MCAN trains on a table with no split
   columns: {} # ours to yours, such as {question_id: Trial}
 features:
-  format: gqa_h5
+  region: auto
+  grid: auto
   dtype: float16
+  from_images: true # compute them from the images when features/ is empty
+  backbone: microsoft/resnet-50
+  cells: 7
+  detector: facebook/detr-resnet-50
 gaze:
   format: table
   blur: 30 # sigma in image pixels; about one degree of visual angle is usual
   columns: {}
+  screen: null # [width, height], if x and y are on the screen and not on the image
+  shown: null # then how the image was shown: centred, fitted or stretched
 mcan:
   size: small
   box_features: true
@@ -24,3 +32,5 @@ train:
   warmup_epochs: 2
   decay_after: [8, 10]
   max_words: 29
+  max_answers: 3129
+accuracy: {}

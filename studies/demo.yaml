@@ -11,7 +11,7 @@ questions:
   train: train_balanced
   eval: val_balanced
 features:
-  format: gqa_h5
+  dtype: float16
 gaze:
   format: table
   blur: 12
@@ -27,3 +27,4 @@ train:
   warmup_epochs: 0
   decay_after: [4]
   max_words: 14
+accuracy: {}

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from typer.testing import CliRunner
 
 from hvna.attention import Attention
+from hvna.cli import app
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,6 +21,20 @@ def attention(weights, boxes, is_region=True, size=(64, 48), question_id="q"):
     is_region = np.broadcast_to(is_region, weights.shape)
     boxes = np.asarray(boxes, float)
     return Attention(question_id, size, weights, boxes, is_region, ["a"], np.ones(1, np.float32))
+
+
+def hvna(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+class RunsCode:
+    """Makes a folder if a pickle of it is loaded without care."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
 
 
 def edit_yaml(path, **sections):

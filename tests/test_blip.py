@@ -12,9 +12,14 @@ from hvna.attention import cell_boxes
 from hvna.core.errors import InputError
 from hvna.datasets.images import find_image_files
 from hvna.datasets.readers import read_loose_questions
+from hvna.hub import Pretrained
+from hvna.models.names import PRETRAINED
 from hvna.models.pretrained.blip import Blip
-from hvna.models.pretrained.hub import identify
-from tests.tiny_blip import save_tiny_blip
+from tests.tiny_models import save_tiny_blip
+
+
+def identify(name):
+    return Pretrained.find("model.name", name, PRETRAINED)
 
 
 @pytest.fixture
@@ -25,7 +30,8 @@ def blip(tmp_path):
 def check_against_the_usual_loop(name, questions, files):
     """One question at a time through the model's own `generate`, with its attention hooked."""
     ours = {
-        row.question_id: (answer, row) for answer, row in Blip(name, None, files).answer(questions)
+        row.question_id: (answer, row)
+        for answer, row in Blip(identify(name), files).answer(questions)
     }
     model, processor = (
         BlipForQuestionAnswering.from_pretrained(name),
@@ -77,7 +83,7 @@ def test_missing_weights_are_not_filled_with_noise(blip):
     del weights["text_encoder.encoder.layer.0.crossattention.self.key.weight"]
     save_file(weights, f"{blip}/model.safetensors")
     with pytest.raises(InputError, match="has no weights for text_encoder"):
-        Blip(blip, None, {})
+        Blip(identify(blip), {})
 
 
 def test_other_families_and_empty_folders_are_refused(tmp_path):

@@ -3,15 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from hvna.cli import app
+from tests.helpers import hvna
 
 
 def score(out, *options):
-    result = CliRunner().invoke(
-        app, ["score", *map(str, options), "--out", str(out)], catch_exceptions=False
-    )
+    result = hvna("score", *options, "--out", out)
     metrics = out / "metrics.json"
     return result, json.loads(metrics.read_text()) if metrics.exists() else None
 

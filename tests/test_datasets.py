@@ -15,7 +15,7 @@ RECORD = {"imageId": "n1", "question": "Why?", "answer": "no", "isBalanced": Tru
 
 def test_real_gqa_questions(reference):
     settings = QuestionSettings(format="gqa", eval="testdev_balanced")
-    questions = read_questions(reference / "data/gqa", settings)
+    questions, _ = read_questions(reference / "data/gqa", settings)
     raw = json.loads((reference / "data/gqa/testdev_balanced_questions.json").read_text())
     assert len(questions) == 1733
     assert questions["question_id"].tolist() == list(raw)
@@ -59,7 +59,7 @@ def test_a_rotated_photograph_is_measured_and_loaded_upright(tmp_path, suffix):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6  # shown turned a quarter clockwise
     Image.fromarray(stored).save(tmp_path / f"a.{suffix}", exif=exif)
-    images = describe_images(tmp_path, ["a", "b", "c"], {"a": (1, 1), "b": (3, 4)})
+    images = describe_images(tmp_path, ["a", "b", "c"], lambda _: {"a": (1, 1), "b": (3, 4)})
     assert images == {"a": ImageInfo((20, 40), f"a.{suffix}"), "b": ImageInfo((3, 4))}
     upright = np.asarray(load_rgb(tmp_path / f"a.{suffix}"))
     assert upright.shape == (40, 20, 3)

@@ -60,8 +60,8 @@ def test_answers_are_true_of_the_drawn_scene(demo, records):
 
 
 def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does_not(demo, records):
-    questions = read_questions(demo / "questions", STUDY.questions)
-    images = describe_images(demo / "images", questions["image_id"], {})
+    questions = read_questions(demo / "questions", STUDY.questions)[0]
+    images = describe_images(demo / "images", questions["image_id"])
     gaze = read_gaze(demo / "gaze", STUDY.gaze, questions, images, 112).maps
     assert gaze.notes["simulated"]
     human = Maps(gaze.question_ids, resize(gaze.values, 14))

@@ -6,10 +6,11 @@ import pytest
 
 from hvna.core.errors import InputError
 from hvna.core.params import FeatureSettings
-from hvna.features.convert import convert, image_sizes
+from hvna.features.convert import convert
+from hvna.features.readers import image_sizes
 from hvna.features.store import FeatureStore, grid_features, write_shards
 
-GQA = FeatureSettings(format="gqa_h5")
+GQA = FeatureSettings()
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def raw(tmp_path):
 
 
 def test_gqa_features_keep_their_images_rows_and_places(raw, tmp_path):
-    convert(raw, ["region", "grid"], GQA, tmp_path / "out")
+    convert(raw, raw, ["region", "grid"], GQA, tmp_path / "out")
     regions = FeatureStore(tmp_path / "out/region").gather(["n7", "20"])
     assert regions.features[:, 0].tolist() == [1000, 1006, 600, 606]
     assert regions.counts.tolist() == [2, 2]
@@ -42,7 +43,7 @@ def test_gqa_features_keep_their_images_rows_and_places(raw, tmp_path):
     cells = FeatureStore(tmp_path / "out/grid").gather(["3"])
     assert cells.features[9].tolist() == [9 + 49 * channel for channel in range(6)]
     np.testing.assert_allclose(cells.boxes[9] * 7, [2, 1, 3, 2])  # row 1, column 2
-    assert image_sizes(raw, GQA)["n7"] == (200, 100)
+    assert image_sizes(raw, GQA, ["n7"])["n7"] == (200, 100)
 
 
 def cut(path):
@@ -84,7 +85,7 @@ def replace_text(old, new):
 def test_bad_input_is_named_and_leaves_no_output(raw, tmp_path, name, damage, message):
     damage(raw / f"objects/gqa_objects_{name}")
     with pytest.raises(InputError, match=message):
-        convert(raw, ["grid", "region"], GQA, tmp_path / "out")
+        convert(raw, raw, ["grid", "region"], GQA, tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["raw"]
 
 

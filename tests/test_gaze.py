@@ -20,7 +20,11 @@ def air_d(tmp_path, question_ids, maps="fixmaps"):
     questions = [Question("14", "i", "?", [], "train")]
     questions += [Question(question_id, "i", "?", [], "eval") for question_id in question_ids]
     return read_gaze(
-        tmp_path, GazeSettings(format="air_d", maps=maps), question_frame(questions), {}, 12
+        tmp_path,
+        GazeSettings(format="air_d", subset=maps),
+        question_frame(questions, tmp_path),
+        {},
+        12,
     )
 
 
@@ -33,6 +37,7 @@ def test_air_d_maps_join_and_the_rest_is_counted(tmp_path):
         "maps_of_training_questions": 1,
         "questions_without_gaze": 1,
         "files_not_maps": 0,
+        "empty_viewings": 0,
     }
     correct = air_d(tmp_path, ["001"], "fixmaps_corr")
     np.testing.assert_equal(correct.maps.values[0], gaze.maps.values[0, ::-1])

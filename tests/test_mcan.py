@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from hvna.attention import cell_boxes
+from hvna.device import mixed_precision
 from hvna.features.store import Tokens
 from hvna.models.batch import Batch
-from hvna.models.device import mixed_precision
 from hvna.models.mcan.layers import Dropout, Norm
 from hvna.models.mcan.network import SIZES, Mcan, McanConfig
 from hvna.models.mcan.openvqa import from_openvqa
@@ -200,7 +200,12 @@ def test_words():
         "left",
         "right",
     ]
-    vocabulary = Vocabulary.build(["A red t-shirt"], [["yes"], ["no", "yes"]], max_words=4)
+    vocabulary = Vocabulary.build(
+        ["A red t-shirt"],
+        [["a"], ["no", "yes", "yes"], ["yes"], ["no"], ["no"]],
+        max_words=4,
+        max_answers=2,
+    )
     assert vocabulary.answers == ["yes", "no"]
     assert vocabulary.encode("Blue ? t-shirt, a red") == [1, 5, 6, 3]
     assert vocabulary.word_of_each_token("Blue ? t-shirt, a red") == [0, 2, 2, 3]

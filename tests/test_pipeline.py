@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.helpers import Checkout, edit_yaml
-from tests.tiny_blip import save_tiny_blip
+from tests.tiny_models import save_tiny_blip
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """A user's two tables, as they are really saved."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -7,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from hvna.core.errors import InputError
 from hvna.core.params import GazeSettings, QuestionSettings
 from hvna.datasets.readers import read_questions
-from hvna.gaze.table import FixationTable
+from hvna.gaze.table import open_fixation_tables
 from hvna.maps.resize import resize
 
 CLEAN = "question_id,viewer,x,y,duration\n007,a,20.5,1030,200\n007,b,80.25,10,100\nNA,a,5,6,50\n"
@@ -17,7 +19,7 @@ SIZES = {"007": (100, 2000), "NA": (10, 10)}
 def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
     path = tmp_path / "fixations.csv"
     path.write_bytes(text.encode(encoding))
-    return FixationTable(path, GazeSettings(format="table", **settings)).read(sizes, 14)
+    return open_fixation_tables(path, GazeSettings(format="table", **settings)).read(sizes, 14)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_other_encodings_are_refused(tmp_path):
 
 def test_unusable_fixations_are_counted_and_change_nothing(tmp_path):
     gaze = read(tmp_path, CLEAN + "007,c,101,5,90\n007,a,.,.,90\n007,a,5,5,0\n")
-    assert gaze.left_out == {"fixations_incomplete": 2, "fixations_off_image": 1}
+    assert +Counter(gaze.left_out) == {"fixations_incomplete": 2, "fixations_off_image": 1}
     np.testing.assert_equal(gaze.maps.values, read(tmp_path, CLEAN).maps.values)
 
 
@@ -108,7 +110,7 @@ def test_maps_agree_with_blurring_each_viewer_at_full_size(tmp_path):
 
 def questions(tmp_path, text):
     (tmp_path / "Questions.CSV").write_text(text)
-    return read_questions(tmp_path, QuestionSettings(format="table")).to_numpy().tolist()
+    return read_questions(tmp_path, QuestionSettings(format="table"))[0].to_numpy().tolist()
 
 
 def test_a_table_of_questions(tmp_path):
@@ -134,3 +136,14 @@ def test_a_table_of_questions(tmp_path):
 def test_a_bad_table_of_questions(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         questions(tmp_path, "question_id,image,question,split\n" + rows)
+
+
+def test_a_table_with_no_split_is_held_out_by_image_only_for_training(tmp_path):
+    rows = [f"{number},image{number // 3}.png,Why?" for number in range(30)]
+    held_out = []
+    for ordered in (rows, rows[::-1]):
+        (tmp_path / "q.csv").write_text("\n".join(["question_id,image,question", *ordered]))
+        table, _ = read_questions(tmp_path, QuestionSettings(format="table"), for_training=True)
+        held_out.append(table["image_id"][table["split"] == "eval"].value_counts().to_dict())
+    assert held_out[0] == held_out[1]
+    assert list(held_out[0].values()) == [3, 3]

@@ -23,13 +23,13 @@ STUDY = load_study("demo", ROOT / "studies")
 @pytest.fixture(scope="module")
 def shards(demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards") / "features"
-    convert(demo / "features", ["region", "grid"], STUDY.features, folder)
+    convert(demo / "features", demo / "images", ["region", "grid"], STUDY.features, folder)
     return folder
 
 
 @pytest.fixture
 def questions(demo):
-    return read_questions(demo / "questions", STUDY.questions)
+    return read_questions(demo / "questions", STUDY.questions)[0]
 
 
 def train(questions, shards, seed=0, kinds=("region",), **changes):

@@ -1,8 +1,10 @@
 """Finding and reading a user's files, and writing ours by rename."""
 
+import gzip
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -71,10 +73,13 @@ def find_file(folder: Path, *patterns: str, fix: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16 text."""
+    """UTF-8 or UTF-16 text, gzipped if the name says so."""
     data = path.read_bytes()
     try:
+        data = gzip.decompress(data) if path.suffix == ".gz" else data
         return data.decode(json.detect_encoding(data))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} is cut off or damaged ({error}). Download it again.") from error
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} is not UTF-8 or UTF-16 text (byte {error.start}). Save it as UTF-8."

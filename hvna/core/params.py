@@ -1,5 +1,6 @@
 """Typed settings: `params.yaml` for the run, `studies/<name>.yaml` for the study."""
 
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -26,6 +27,7 @@ Feature = Literal["grid", "region", "both"]
 ResizeMethod = Literal["area", "bilinear"]
 Loss = Literal["bce", "cross_entropy"]
 FixationColumn = Literal["question_id", "viewer", "x", "y", "duration", "start", "correct"]
+VqaRules = Literal["original", "current"]
 MapSize = Annotated[int, Field(ge=2, le=MAX_MAP_SIZE)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -52,6 +54,20 @@ class DataParams(Settings):
 class ModelParams(Settings):
     name: str = Field(default="auto", min_length=1)
     feature: Feature = "grid"
+    glove: Path | None = None
+
+
+class CheckpointParams(Settings):
+    path: Path | None = None
+    vocabulary: Path | None = None
+    answers: Path | None = None
+    heads: PositiveInt = 8
+
+    @model_validator(mode="after")
+    def _all_or_none(self) -> Self:
+        if len({file is None for file in (self.path, self.vocabulary, self.answers)}) > 1:
+            raise ValueError("set path, vocabulary and answers together; see docs/checkpoints.md.")
+        return self
 
 
 class ExtractParams(Settings):
@@ -76,6 +92,7 @@ class Params(Settings):
     seed: Seed = 0
     data: DataParams = DataParams()
     model: ModelParams = ModelParams()
+    checkpoint: CheckpointParams = CheckpointParams()
     extract: ExtractParams = ExtractParams()
     remap: RemapParams = RemapParams()
     resize: ResizeParams = ResizeParams()
@@ -95,22 +112,42 @@ class DemoSettings(Settings):
 
 
 class QuestionSettings(Settings):
-    format: Literal["gqa", "table"]
+    format: Literal["gqa", "vqa1", "vqa2", "table"]
     train: str = "train"
     eval: str = "val"
+    holdout: float = Field(default=0.2, gt=0, lt=1)
     columns: dict[Literal["question_id", "image", "question", "answer", "split"], str] = {}
 
 
 class FeatureSettings(Settings):
-    format: Literal["gqa_h5"]
+    region: Literal["auto", "gqa_h5", "tsv", "npz"] = "auto"
+    grid: Literal["auto", "gqa_h5", "npz", "pth", "vgg_h5"] = "auto"
+    from_images: bool = False
+    backbone: str = "microsoft/resnet-50"
+    cells: Literal[7, 14] = 7
+    detector: str = "facebook/detr-resnet-50"
     dtype: Literal["float16", "float32"] = "float16"
 
 
 class GazeSettings(Settings):
-    format: Literal["air_d", "table"]
-    maps: str = "fixmaps"
+    format: Literal["air_d", "mhug", "hat", "table"]
+    subset: str = ""
     blur: PositiveFloat = 30.0
     columns: dict[FixationColumn, str] = {}
+    screen: tuple[PositiveInt, PositiveInt] | None = None
+    shown: Literal["centred", "fitted", "stretched"] | None = None
+
+    @model_validator(mode="after")
+    def _screen_needs_shown(self) -> Self:
+        if (self.screen is None) != (self.shown is None):
+            raise ValueError(
+                "set both screen and shown (centred, fitted or stretched), or neither."
+            )
+        return self
+
+
+class AccuracySettings(Settings):
+    rules: VqaRules = "current"
 
 
 class McanSettings(Settings):
@@ -127,6 +164,7 @@ class TrainSettings(Settings):
     warmup_epochs: NonNegativeInt
     decay_after: tuple[PositiveInt, ...]
     max_words: PositiveInt
+    max_answers: PositiveInt = 3129
 
 
 class Study(Settings):
@@ -138,14 +176,34 @@ class Study(Settings):
     gaze: GazeSettings
     mcan: McanSettings
     train: TrainSettings
+    accuracy: AccuracySettings = AccuracySettings()
+    published: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _hat_needs_v1(self) -> Self:
+        # A few v1 ids are also v2 ids, of other questions, so the join would not fail by itself.
+        if self.gaze.format == "hat" and self.questions.format == "vqa2":
+            raise ValueError("VQA-HAT has the question ids of VQA v1. Set questions.format: vqa1.")
+        return self
+
+
+def raw_folder(params: Params, study: Study, name: str) -> Path:
+    return (study.folder or params.data.root / params.study).expanduser() / name
 
 
 S = TypeVar("S", bound=Settings)
 
 
-def load_settings(path: Path, shape: type[S]) -> S:
+def load_settings(path: Path, shape: type[S], overrides: Iterable[str] = ()) -> S:
+    """Of the `overrides`, in DVC's form `[file:]key=value`, those for this file apply."""
     try:
-        return shape.model_validate(yaml.safe_load(read_text(path)))
+        values = yaml.safe_load(read_text(path))
+        for override in overrides:
+            target, _, value = override.partition("=")
+            file, _, key = target.rpartition(":")
+            if Path(file or "params.yaml") == path:
+                values = _with(values, key.lstrip("+").split("."), yaml.safe_load(value))
+        return shape.model_validate(values)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except ValidationError as error:
@@ -158,8 +216,23 @@ def load_settings(path: Path, shape: type[S]) -> S:
         raise InputError(f"{where}: {first['msg']}, not {first['input']!r}.") from error
 
 
-def load_study(name: str, studies: Path = Path("studies")) -> Study:
+def _with(values: Any, keys: list[str], value: object) -> object:
+    if not keys:
+        return value
+    section = values if isinstance(values, dict) else {}
+    return section | {keys[0]: _with(section.get(keys[0]), keys[1:], value)}
+
+
+def load_run(overrides: Sequence[str] = ()) -> tuple[Params, Study]:
+    """The settings of the project in the current folder."""
+    if not Path("params.yaml").exists():
+        raise InputError("there is no params.yaml here. Run this in the folder that has dvc.yaml.")
+    params = load_settings(Path("params.yaml"), Params, overrides)
+    return params, load_study(params.study, overrides=overrides)
+
+
+def load_study(name: str, studies: Path = Path("studies"), overrides: Iterable[str] = ()) -> Study:
     known = sorted(path.stem for path in studies.glob("*.yaml"))
     if name not in known:
         raise InputError(f"params.yaml: study: there is no '{name}'. Use {', '.join(known)}.")
-    return load_settings(studies / f"{name}.yaml", Study)
+    return load_settings(studies / f"{name}.yaml", Study, overrides)

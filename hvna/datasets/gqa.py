@@ -1,14 +1,18 @@
-"""GQA's question files (Hudson and Manning 2019)."""
+"""GQA's question and choices files (Hudson and Manning 2019)."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
+import pandas as pd
 
-from hvna.core.errors import InputError
+from hvna.core.errors import InputError, some
 from hvna.core.files import find_file, find_optional, read_json
 from hvna.core.params import QuestionSettings
-from hvna.datasets.questions import Question, Split
+from hvna.datasets.questions import AnswerKey, Question, Split, question_frame
+
+_UNCOUNTED_STEPS = ("exist", "query: name", "choose name")
+_COMMON_ANSWERS = ["color", "material", "shape"]  # to "what do they have in common?"
 
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
@@ -17,18 +21,81 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
     answer: str | None = None  # the test splits have none
 
 
-def read_gqa(folder: Path, settings: QuestionSettings) -> Iterator[Question]:
-    """The evaluation split, and the training split if it is there."""
+class _Step(msgspec.Struct, gc=False):
+    operation: str
+    argument: str
+
+
+class _GradedRecord(_Record, rename="camel"):
+    is_balanced: bool = True
+    types: dict[str, str | None] = {}
+    groups: dict[str, str | None] = {}
+    semantic: list[_Step] | None = None
+
+
+class _Choices(msgspec.Struct, gc=False):
+    valid: list[str]
+    plausible: list[str]
+
+
+def read_gqa(folder: Path, settings: QuestionSettings) -> tuple[pd.DataFrame, AnswerKey]:
+    """The evaluation split, and the training split and the choices if they are there."""
     fix = "Unpack GQA's questions1.2.zip there."
     evaluation = find_file(folder, f"{settings.eval}_questions.json", fix=fix)
+    choices = find_optional(folder, f"{settings.eval.partition('_')[0]}_choices.json")
+    questions, key = read_gqa_file(evaluation, choices)
     if training := find_optional(folder, f"{settings.train}_questions.json"):
-        yield from read_gqa_file(training, "train")
-    yield from read_gqa_file(evaluation, "eval")
+        records = read_json(training, dict[str, _Record])
+        questions = pd.concat([_questions(records, "train", training), questions])
+    return questions, key
 
 
-def read_gqa_file(path: Path, split: Split) -> Iterator[Question]:
-    for question_id, record in read_json(path, dict[str, _Record]).items():
-        if not record.question.strip():
-            raise InputError(f"{path}: question {question_id} has no text. Add it or remove it.")
-        answers = [] if record.answer is None else [record.answer]
-        yield Question(question_id, record.image_id, record.question, answers, split)
+def read_gqa_file(path: Path, choices: Path | None = None) -> tuple[pd.DataFrame, AnswerKey]:
+    records = read_json(path, dict[str, _GradedRecord])
+    graded = {
+        question_id: record
+        for question_id, record in records.items()
+        if record.is_balanced and record.answer is not None
+    }
+    rows = pd.DataFrame(
+        {
+            "question_id": pd.Series(list(graded), dtype="str"),
+            "answers": [[record.answer] for record in graded.values()],
+            "per_structural_type": [record.types.get("structural") for record in graded.values()],
+            "per_semantic_type": [record.types.get("semantic") for record in graded.values()],
+            "per_steps": pd.array([_steps(record) for record in graded.values()], "Int64"),
+            "per_length": [len(record.question.split()) for record in graded.values()],
+            "group": [record.groups.get("global") for record in graded.values()],
+        }
+    )
+    if choices is not None:
+        rows = rows.join(_choices(choices, graded))
+    return _questions(records, "eval", path), AnswerKey("gqa", rows)
+
+
+def _questions(records: Mapping[str, _Record], split: Split, path: Path) -> pd.DataFrame:
+    questions = (
+        Question(question_id, r.image_id, r.question, [r.answer] if r.answer else [], split)
+        for question_id, r in records.items()
+    )
+    return question_frame(questions, path)
+
+
+def _steps(record: _GradedRecord) -> int | None:
+    if record.semantic is None:
+        return None
+    steps = (f"{step.operation}: {step.argument}" for step in record.semantic)
+    return sum(not any(text in step for text in _UNCOUNTED_STEPS) for step in steps)
+
+
+def _choices(path: Path, graded: Mapping[str, _GradedRecord]) -> pd.DataFrame:
+    choices = read_json(path, dict[str, _Choices])
+    if missing := sorted(graded.keys() - choices.keys()):
+        raise InputError(f"{path} lacks question {some(missing)}. Use the same split's choices.")
+    rows = [
+        (_COMMON_ANSWERS, _COMMON_ANSWERS)
+        if "Common" in (record.types.get("detailed") or "")
+        else (choices[question_id].valid, choices[question_id].plausible)
+        for question_id, record in graded.items()
+    ]
+    return pd.DataFrame(rows, columns=["validity", "plausibility"])

@@ -1,10 +1,11 @@
 """Image files: which one a question means, its size, and its pixels as people saw them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
@@ -18,6 +19,7 @@ from hvna.core.store import read_table, write_table
 Size = tuple[int, int]  # width and height in pixels
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_COCO_NAME = re.compile(r"(?:.*/)?COCO_[a-z]+\d{4}_(\d{12})", re.IGNORECASE)
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
 
@@ -28,53 +30,83 @@ class ImageInfo:
 
 
 Images = dict[str, ImageInfo]
+SizeLookup = Callable[[list[str]], Mapping[str, Size]]
 
 
 def image_id_of(name: str) -> str:
-    """An image's name as typed, without its extension."""
-    path = PurePosixPath(name.replace("\\", "/"))
-    return str(path.with_suffix("") if path.suffix.lower() in _SUFFIXES else path)
+    """An image's name without its extension. A COCO name becomes its number, as in VQA."""
+    path = name.replace("\\", "/")
+    if path.lower().endswith(_SUFFIXES):
+        path = path.rpartition(".")[0]
+    coco = _COCO_NAME.fullmatch(path)
+    return str(int(coco[1])) if coco else path
 
 
-def find_image_files(folder: Path, image_ids: Iterable[str]) -> dict[str, Path]:
-    """The file of each image that has one, at any depth and in any letter case."""
+def match_images(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
+    """For each wanted image id, the offered one that it means, in any folder and letter case."""
 
     def parts(name: str) -> list[str]:
         return normalize("NFC", name).casefold().split("/")[::-1]
 
     by_name = defaultdict(list)
-    for path in files_under(folder):
-        if path.suffix.lower() in _SUFFIXES:
-            place = parts(image_id_of(path.relative_to(folder).as_posix()))
-            by_name[place[0]].append((place, path))
+    for name in offered:
+        by_name[parts(name)[0]].append(name)
     found = {}
-    for image_id in image_ids:
-        wanted = parts(image_id)
-        # Folders count only as far as both the id and the file have them.
+    for image_id in wanted:
+        place = parts(image_id)
+        # Folders count only as far as both names have them.
         fits = [
-            (place, path)
-            for place, path in by_name[wanted[0]]
-            if all(ours == theirs for ours, theirs in zip(place, wanted, strict=False))
+            name
+            for name in by_name[place[0]]
+            if all(ours == theirs for ours, theirs in zip(parts(name), place, strict=False))
         ]
-        paths = [path for place, path in fits if place == wanted] or [path for _, path in fits]
-        if len(paths) > 1:
-            raise InputError(f"image {image_id} could be {some(paths)}. Rename or remove one.")
-        if paths:
-            found[image_id] = paths[0]
+        if len(fits) > 1 and image_id not in fits:
+            raise InputError(f"image {image_id} could be {some(fits)}. Rename or remove one.")
+        if fits:
+            found[image_id] = image_id if image_id in fits else fits[0]
     return found
 
 
-def describe_images(folder: Path, image_ids: Iterable[str], sizes: Mapping[str, Size]) -> Images:
-    """Each image's size from its file or, failing that, from `sizes`."""
-    wanted = sorted(set(image_ids))
-    images = {image_id: ImageInfo(sizes[image_id]) for image_id in wanted if image_id in sizes}
+def list_images(folder: Path) -> dict[str, Path]:
+    """Every image file below `folder`, by its id."""
+    files: dict[str, Path] = {}
+    for path in files_under(folder):
+        if path.suffix.lower() in _SUFFIXES:
+            image_id = image_id_of(path.relative_to(folder).as_posix())
+            if files.setdefault(image_id, path) != path:
+                raise InputError(
+                    f"{files[image_id]} and {path} are both image {image_id}. Rename or remove one."
+                )
+    return files
+
+
+def find_image_files(folder: Path, image_ids: Iterable[str]) -> dict[str, Path]:
+    files = list_images(folder)
+    return {image_id: files[name] for image_id, name in match_images(image_ids, files).items()}
+
+
+def describe_images(
+    folder: Path, image_ids: Iterable[str], feature_sizes: SizeLookup = lambda _: {}
+) -> Images:
+    """Each image's size from its file or, failing that, from its features' metadata."""
+    wanted, images, turned = sorted(set(image_ids)), {}, []
     for image_id, path in find_image_files(folder, wanted).items():
         with open_image(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
-            # Pillow gives a TIFF's size already upright.
-            width, height = image.size[::-1] if turned and image.format != "TIFF" else image.size
+            width, height = image.size
+            if image.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE:
+                turned.append(image_id)
+                if image.format != "TIFF":  # whose size Pillow already gives upright
+                    width, height = height, width
         images[image_id] = ImageInfo((width, height), path.relative_to(folder).as_posix())
-    return images
+    asked = turned + [image_id for image_id in wanted if image_id not in images]
+    for image_id, size in (feature_sizes(asked) if asked else {}).items():
+        info = images.setdefault(image_id, ImageInfo(size))
+        if (size[0] - size[1]) * (info.size[0] - info.size[1]) < 0:
+            raise InputError(
+                f"{folder / str(info.file)} is shown turned by its EXIF tag, but its features are "
+                "of the unturned pixels. Extract them from the upright image."
+            )
+    return dict(sorted(images.items()))
 
 
 @contextmanager

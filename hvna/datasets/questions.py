@@ -1,12 +1,14 @@
-"""The questions table, the same for every data set."""
+"""The questions table and the answer key, the same for every data set."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import pandas as pd
 
-from hvna.core.store import read_frame, write_table
+from hvna.core.errors import InputError
+from hvna.core.store import read_frame, read_table, write_table
 
 Split = Literal["train", "eval"]
 
@@ -15,12 +17,35 @@ class Question(NamedTuple):
     question_id: str
     image_id: str
     question: str
-    answers: list[str]  # one per person who answered; none if the study has no answers
-    split: Split
+    answers: list[str]  # as training targets: one per person who answered, or none
+    split: Split | None  # None where the source does not say
 
 
-def question_frame(questions: Iterable[Question]) -> pd.DataFrame:
-    return pd.DataFrame(list(questions), columns=list(Question._fields))
+@dataclass(frozen=True)
+class AnswerKey:
+    """What grading needs: `question_id`, the `answers` as given, and `per_*` breakdowns."""
+
+    scorer: Literal["vqa", "gqa", "exact"]
+    rows: pd.DataFrame
+
+    def save(self, path: Path) -> None:
+        write_table(path, "answer key", self.rows, scorer=self.scorer)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        table, notes = read_table(path, "answer key")
+        return cls(notes["scorer"], table.to_pandas())
+
+    def only(self, question_ids: Iterable[str]) -> Self:
+        kept = self.rows["question_id"].isin(list(question_ids))
+        return type(self)(self.scorer, self.rows[kept].reset_index(drop=True))
+
+
+def question_frame(questions: Iterable[Question], path: Path) -> pd.DataFrame:
+    frame = pd.DataFrame(list(questions), columns=list(Question._fields))
+    for question_id in frame["question_id"][frame["question"].str.strip() == ""]:
+        raise InputError(f"{path}: question {question_id} has no text. Add it or remove it.")
+    return frame
 
 
 def save_questions(path: Path, questions: pd.DataFrame) -> None:
@@ -33,3 +58,10 @@ def load_questions(path: Path) -> pd.DataFrame:
 
 def in_split(questions: pd.DataFrame, split: Split) -> pd.DataFrame:
     return questions[questions["split"] == split].reset_index(drop=True)
+
+
+def overlap(questions: pd.DataFrame) -> dict[str, int]:
+    """How many evaluated images, and questions on them, training also sees."""
+    evaluated = in_split(questions, "eval")["image_id"]
+    seen = evaluated[evaluated.isin(in_split(questions, "train")["image_id"].unique())]
+    return {"training_images": seen.nunique(), "questions_on_training_images": len(seen)}

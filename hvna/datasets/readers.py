@@ -1,21 +1,38 @@
-"""The question formats that a preset can name."""
+"""The question formats that a preset can name, and single files outside any study."""
 
+import math
+from hashlib import sha256
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pandas as pd
 
+from hvna.core.console import say
 from hvna.core.errors import InputError, some
+from hvna.core.files import read_json
 from hvna.core.params import QuestionSettings
 from hvna.datasets.gqa import read_gqa, read_gqa_file
-from hvna.datasets.questions import question_frame
+from hvna.datasets.questions import AnswerKey, in_split
 from hvna.datasets.table import read_question_file, read_question_table
+from hvna.datasets.vqa import read_vqa, read_vqa_files, read_vqa_key
 
-_READERS = {"gqa": read_gqa, "table": read_question_table}
+_READERS = {"gqa": read_gqa, "vqa1": read_vqa, "vqa2": read_vqa, "table": read_question_table}
 
 
-def read_questions(folder: Path, settings: QuestionSettings) -> pd.DataFrame:
-    questions = question_frame(_READERS[settings.format](folder, settings))
-    if not (questions["split"] == "eval").any():
+def read_questions(
+    folder: Path, settings: QuestionSettings, for_training: bool = False
+) -> tuple[pd.DataFrame, AnswerKey]:
+    """All questions, and the key of the evaluated ones.
+
+    A source that names no splits is evaluated whole, unless a model must be trained on it.
+    """
+    questions, key = _READERS[settings.format](folder, settings)
+    questions = questions.reset_index(drop=True)
+    if questions["split"].isna().all():
+        questions["split"] = _hold_out(questions, settings.holdout) if for_training else "eval"
+    evaluated = in_split(questions, "eval")
+    if evaluated.empty:
         raise InputError(
             f"{folder} has no questions in the split {settings.eval!r}. "
             "Add some, or change questions.eval in the study's preset."
@@ -26,11 +43,44 @@ def read_questions(folder: Path, settings: QuestionSettings) -> pd.DataFrame:
             f"{folder}: question {some(repeated)} is in both {settings.train!r} and "
             f"{settings.eval!r}. A model must not be scored on what it was trained on."
         )
-    return questions
+    return questions, key.only(evaluated["question_id"])
+
+
+def _hold_out(questions: pd.DataFrame, share: float) -> list[str]:
+    """By image, and by a hash of its name, so that neither row order nor the seed moves it."""
+    images = sorted(set(questions["image_id"]), key=lambda name: sha256(name.encode()).digest())
+    held = images[: math.ceil(share * len(images))]
+    say(f"The questions name no split, so {len(held):,} of {len(images):,} images are held out.")
+    return list(np.where(questions["image_id"].isin(held), "eval", "train").tolist())
+
+
+def _json_keys(path: Path) -> set[str] | None:
+    """The top-level keys, which tell VQA's files from GQA's; None for a table."""
+    is_json = path.name.lower().endswith((".json", ".json.gz"))
+    return set(read_json(path, dict[str, msgspec.Raw])) if is_json else None
 
 
 def read_loose_questions(path: Path) -> pd.DataFrame:
-    """One file outside any study: GQA's JSON or a table."""
-    if path.suffix.lower() == ".json":
-        return question_frame(read_gqa_file(path, "eval"))
-    return question_frame(read_question_file(path, QuestionSettings(format="table"), split=False))
+    keys = _json_keys(path)
+    if keys is None:
+        return read_question_file(path)[0]
+    return (read_vqa_files(path, None) if "questions" in keys else read_gqa_file(path))[0]
+
+
+def read_loose_key(path: Path, choices: Path | None = None) -> AnswerKey:
+    keys = _json_keys(path)
+    if keys is None:
+        key = read_question_file(path)[1]
+    elif keys & {"annotations", "questions"}:
+        key = read_vqa_key(path)
+    else:
+        key = read_gqa_file(path, choices)[1]
+    if key.rows.empty:
+        raise InputError(
+            f"{path} has no answers. Give VQA's annotations, or questions with answers."
+        )
+    if choices and key.scorer != "gqa":
+        raise InputError(
+            f"{choices}: choices are for GQA, and {path} is not GQA's. Leave them out."
+        )
+    return key

@@ -14,9 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hvna.core.errors import InputError, some
-from hvna.core.files import read_text
+from hvna.core.files import find_files, read_text
 
-PATTERNS = ("*.csv", "*.tsv", "*.txt")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100  # lines; titles and export settings may come first
 _MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
@@ -66,6 +65,16 @@ class Sheet:
         yes, no = text.isin(("1", "true", "yes", "y")), text.isin(("0", "false", "no", "n"))
         self.refuse(~(yes | no | text.isin(_MISSING)), column, "is not 1 or 0. Correct it.")
         return yes.astype("boolean").where(yes | no)
+
+
+def find_sheets(folder: Path, columns: str) -> list[Path]:
+    """The tables in a folder. A `.txt` beside a `.csv` is a note; EyeLink's `.xls` is text."""
+    paths = find_files(folder, "*.csv", "*.tsv") or find_files(folder, "*.txt", "*.xls")
+    if not paths:
+        raise InputError(
+            f"{folder} has no table. Put one there as .csv or .tsv, with the columns {columns}."
+        )
+    return paths
 
 
 def read_sheet(

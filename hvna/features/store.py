@@ -13,8 +13,10 @@ from hvna.attention import cell_boxes
 from hvna.core.errors import InputError, some
 from hvna.core.params import Feature, FeatureKind
 from hvna.core.store import map_arrays, read_table, write_arrays, write_table
+from hvna.datasets.images import match_images
 
 SHARD_BYTES = 256 * 2**20
+FROM_IMAGES = "images:"  # starts the name of features that we computed
 _INDEX = "index.parquet"
 
 
@@ -77,6 +79,7 @@ def write_shards(
 ) -> int:
     """Stream `images` into `folder`, holding one shard at a time. Returns their number."""
     index: dict[str, tuple[int, int, int]] = {}  # image id to shard, first row, rows
+    origins: dict[str, str] = {}
     features: list[NDArray[Any]] = []
     boxes: list[NDArray[np.float64]] = []
     shard = rows = width = 0
@@ -89,7 +92,11 @@ def write_shards(
 
     for image in images:
         if image.image_id in index:
-            raise InputError(f"{image.origin}: image {image.image_id} appears twice. Keep one.")
+            raise InputError(
+                f"{image.origin} repeats image {image.image_id} of {origins[image.image_id]}. "
+                "Keep one."
+            )
+        origins[image.image_id] = image.origin
         width = width or image.features.shape[1]
         if rows * width * np.dtype(dtype).itemsize >= shard_bytes:
             flush()
@@ -142,11 +149,14 @@ class FeatureStore:
         }
 
     def require(self, image_ids: Iterable[str]) -> None:
-        missing = sorted(set(image_ids) - self._places.keys())
-        if missing:
+        """Call before `gather`: it also learns the spellings that questions have for images."""
+        wanted = set(image_ids) - self._places.keys()
+        for image_id, name in match_images(wanted, self._places if wanted else ()).items():
+            self._places[image_id] = self._places[name]
+        if missing := sorted(wanted - self._places.keys()):
             raise InputError(
-                f"the study's features/ folder ({self.source}) has no {self.kind} features for "
-                f"image {some(missing)}; it has {some(self._places)}. "
+                f"the study's features ({self.source}) include no {self.kind} features for "
+                f"image {some(missing)}; they have {some(self._places)}. "
                 "Add the missing features, or remove the questions on those images."
             )
 

@@ -1,23 +1,77 @@
-"""AiR-D's gaze maps (Chen, Jiang, Yang and Zhao 2020): the whole image squeezed to a square."""
+"""AiR-D (Chen, Jiang, Yang and Zhao 2020): its maps, or its scanpaths with the viewers' answers."""
 
+import json
+import zlib
 from pathlib import Path
+from typing import Any
 
-from hvna.core.errors import InputError, some
-from hvna.core.files import files_under
+import numpy as np
+import pandas as pd
+
+from hvna.core.console import progress
+from hvna.core.errors import InputError
+from hvna.core.files import find_files, find_optional, read_text
 from hvna.core.params import GazeSettings
-from hvna.gaze.map_files import MapFolder
+from hvna.gaze.map_files import MapFolder, find_folder
+from hvna.gaze.pixels import PixelFixations
+from hvna.gaze.source import Source
+from hvna.maps.paint import Floats
 
 
-def open_air_d(folder: Path, settings: GazeSettings) -> MapFolder:
-    """`settings.maps` names the set: `fixmaps`, `fixmaps_corr`, `fixmaps_incorr_1s` and so on."""
-    sets = sorted({path.parent for path in files_under(folder)})
-    found = [path for path in sets if path.name == settings.maps]
-    if len(found) > 1:
-        raise InputError(f"{folder} holds {some(found)}; only one can be used. Remove the others.")
-    if not found:
-        others = f" It has {some((path.name for path in sets), 12)}." if sets else ""
-        raise InputError(
-            f"{folder} has no folder {settings.maps}.{others} "
-            "Unpack AiR-D's saliency maps there, or change gaze.maps in the study's preset."
-        )
-    return MapFolder(found[0])
+def open_air_d(folder: Path, settings: GazeSettings) -> Source:
+    """The subset is `scanpaths` or a folder of maps: `fixmaps`, `fixmaps_incorr_1s` and so on."""
+    if settings.subset == "scanpaths":
+        return _scanpaths(folder, settings)
+    return MapFolder(find_folder(folder, settings.subset, "Unpack AiR-D's saliency maps there"))
+
+
+def _scanpaths(folder: Path, settings: GazeSettings) -> PixelFixations:
+    paths = find_files(folder, "*.mat")  # fix/<question id>/<viewer>.mat
+    if not paths:
+        raise InputError(f"{folder} has no .mat files. Unpack AiR-D's scanpaths there.")
+    trials = {(path.parent.name, path.stem): _trial(path) for path in progress(paths, "Reading")}
+    if len(trials) < len(paths):
+        raise InputError(f"{folder} holds more than one copy of the scanpaths. Keep one.")
+    lengths = [len(trial) for trial in trials.values()]
+    rows = pd.DataFrame(np.repeat(list(trials), lengths, axis=0), columns=["question_id", "viewer"])
+    rows[["x", "y", "start", "duration"]] = np.concatenate(list(trials.values()))
+    if answers := find_optional(folder, "consolidated_answers.json"):
+        rows["correct"] = _correct(answers, list(trials)).repeat(lengths)
+    question_ids = list(dict.fromkeys(question_id for question_id, _ in trials))
+    return PixelFixations(folder, question_ids, rows, settings, {"bad_trials": lengths.count(0)})
+
+
+def _trial(path: Path) -> Floats:
+    """[fixations, 4]: x, y, start and duration. None are left of an empty or mismatched trial."""
+    from scipy.io import loadmat, matlab
+
+    try:
+        trial = loadmat(path, variable_names=("xy", "t"))
+        places, times = (np.asarray(trial[name], np.float64) for name in ("xy", "t"))
+    except (
+        matlab.MatReadError,
+        OSError,
+        KeyError,
+        IndexError,
+        TypeError,
+        ValueError,
+        zlib.error,
+    ) as error:
+        raise InputError(f"{path} is cut off or has no xy and t. Unpack it again.") from error
+    if places.shape != times.shape or places.shape[1:] != (2,):
+        return np.empty((0, 4))
+    return np.column_stack([places, times[:, 0], times[:, 1] - times[:, 0]])
+
+
+def _correct(path: Path, trials: list[tuple[str, str]]) -> pd.arrays.BooleanArray:
+    """The file is keyed by field, then question; each viewer is a field, with NaN for no answer."""
+    try:
+        fields: dict[str, dict[str, Any]] = json.loads(read_text(path))
+        pairs = [
+            (fields.get(viewer, {}).get(question_id), fields["answer"].get(question_id))
+            for question_id, viewer in trials
+        ]
+    except (ValueError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is cut off or is not AiR-D's. Unpack it again.") from error
+    marks = [given == true if isinstance(given, str) and true else None for given, true in pairs]
+    return pd.array(marks, "boolean")

@@ -1,5 +1,6 @@
-"""A folder of maps named `<question id>.png` or `<question id>.npy`."""
+"""A folder of maps in .png or .npy files that are named by their question."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from tokenize import TokenError
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hvna.core.console import progress
-from hvna.core.errors import InputError
+from hvna.core.errors import InputError, some
 from hvna.core.files import files_under
 from hvna.datasets.images import Size, open_image
 from hvna.gaze.source import Gaze
@@ -20,34 +21,62 @@ _SUFFIXES = (".png", ".npy")
 
 
 class MapFolder:
-    def __init__(self, folder: Path) -> None:
+    """With a `pattern`, file names hold a question id and a viewer, whose maps are averaged."""
+
+    in_pixels = False
+
+    def __init__(self, folder: Path, pattern: str = "(.+)()", grey: bool = True) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give one of <question id>.png or .npy.")
-        self.path = folder
-        self._files: dict[str, Path] = {}
-        files = files_under(folder)
-        for path in files:
-            if path.suffix.lower() in _SUFFIXES and self._files.setdefault(path.stem, path) != path:
+        self.path, self._grey, self._other_files = folder, grey, 0
+        self.files: dict[str, dict[str, Path]] = {}  # by question, then viewer
+        for path in files_under(folder):
+            name = re.fullmatch(pattern, path.stem)
+            if not name or path.suffix.lower() not in _SUFFIXES:
+                self._other_files += 1
+            elif (other := self.files.setdefault(name[1], {}).setdefault(name[2], path)) != path:
                 raise InputError(
-                    f"{self._files[path.stem]} and {path} are both maps of question {path.stem}. "
-                    "Give a folder with one map per question."
+                    f"{other} and {path} are both maps of question {name[1]}. "
+                    "Give a folder with one set of maps."
                 )
-        if not self._files:
-            raise InputError(f"{folder} has no maps. Name them <question id>.png or .npy.")
-        self.question_ids = list(self._files)
-        self._other_files = len(files) - len(self._files)
+        if not self.files:
+            raise InputError(f"{folder} has no maps: no .png or .npy named by a question id.")
+        self.question_ids = list(self.files)
 
     def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
         """Each map covers its whole image, whatever its own size."""
-        values = np.empty((len(sizes), size, size), np.float32)
+        values, empty = np.zeros((len(sizes), size, size), np.float32), 0
         for row, question_id in enumerate(progress(list(sizes), "Reading maps")):
-            values[row] = resize(read_map(self._files[question_id])[None], size)[0]
-        return Gaze(Maps(list(sizes), values), left_out={"files_not_maps": self._other_files})
+            paths = self.files[question_id].values()
+            maps = [resize(read_map(path, self._grey)[None], size)[0] for path in paths]
+            if viewed := [one for one in maps if one.any()]:
+                values[row] = np.mean(viewed, 0, np.float64)
+                empty += len(maps) - len(viewed)
+        left_out = {"files_not_maps": self._other_files, "empty_viewings": empty}
+        return Gaze(Maps(list(sizes), values), left_out=left_out)
 
 
-def read_map(path: Path) -> NDArray[np.float64]:
-    """[H, W] summing to 1; all zero for an empty map or one with no numbers in it."""
-    raw = _read_npy(path) if path.suffix.lower() == ".npy" else _read_png(path)
+def find_folder(root: Path, name: str, fix: str) -> Path:
+    """The one folder of files below `root` whose path ends in `name`."""
+    folders = sorted({path.parent for path in files_under(root)})
+    found = [folder for folder in folders if name and folder.match(name)]
+    if len(found) > 1:
+        raise InputError(f"{root} holds {some(found)}; only one can be used. Remove the others.")
+    if not found:
+        names = dict.fromkeys(folder.name for folder in folders if not folder.name.isdigit())
+        others = f" It has {some(names, 12)}." if names else ""
+        raise InputError(
+            f"{root} has no folder {name}.{others} {fix}, or change gaze.subset in the preset."
+        )
+    return found[0]
+
+
+def read_map(path: Path, grey: bool = True) -> NDArray[np.float64]:
+    """[H, W] summing to 1; all zero for an empty map or one with no numbers in it.
+
+    Unless a picture must be `grey`, its channels are averaged.
+    """
+    raw = read_npy(path, 2) if path.suffix.lower() == ".npy" else _read_png(path, grey)
     values = raw.astype(np.float64)
     total = values.sum()
     if np.isnan(total) and np.isnan(values).all():  # what 0 / 0 leaves of an empty map
@@ -60,27 +89,29 @@ def read_map(path: Path) -> NDArray[np.float64]:
     return values / total if total else values
 
 
-def _read_npy(path: Path) -> NDArray[Any]:
+def read_npy(path: Path, axes: int) -> NDArray[Any]:
     try:
         with path.open("rb") as file:
             values = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, EOFError, MemoryError, TokenError) as error:
         raise InputError(f"{path} is not a plain .npy array ({error}). Save it again.") from error
-    if values.ndim > 2:
+    if values.ndim > axes:
         values = values.squeeze()
-    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
+    if values.ndim != axes or not values.size or values.dtype.kind not in "fiub":
         raise InputError(
             f"{path} holds {values.dtype} values of shape {values.shape}. "
-            "Save one number per position, as [rows, columns]."
+            f"Save one number per position, in {axes} dimensions."
         )
     return values
 
 
-def _read_png(path: Path) -> NDArray[Any]:
+def _read_png(path: Path, grey: bool) -> NDArray[Any]:
     with open_image(path) as image:
         if len(image.getbands()) == 1 and image.mode != "P":
             return np.asarray(image)
         pixels = np.asarray(image.convert("RGBA"))
+    if not grey:
+        return np.asarray(pixels[..., :3].mean(2))
     if (pixels[..., :3] != pixels[..., :1]).any() or (pixels[..., 3] != 255).any():
         raise InputError(
             f"{path} has colour or transparency, so its brightness is not its attention. "

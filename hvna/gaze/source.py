@@ -18,11 +18,14 @@ class Gaze:
     # question_id, viewer, x and y as fractions of the image, and whatever else was recorded
     fixations: pd.DataFrame | None = None
     left_out: dict[str, int] = field(default_factory=dict)
+    # question_id, viewer, position and dwell of each word of the question, and its text if known
+    words: pd.DataFrame | None = None
 
 
 class Source(Protocol):
     path: Path
     question_ids: list[str]
+    in_pixels: bool  # whether `read` needs the images' sizes
 
     def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
         """Maps [N, size, size] for these questions, given their images' sizes where known."""

@@ -1,68 +1,70 @@
-"""A user's table of fixations: `question_id, viewer, x, y[, duration, start, correct]`."""
+"""A user's tables of fixations: `question_id, viewer, x, y[, duration, start, correct]`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from hvna.core.errors import InputError, some
-from hvna.core.files import find_file
+from hvna.core.errors import InputError
 from hvna.core.params import GazeSettings
-from hvna.datasets.images import Size
-from hvna.datasets.spreadsheet import PATTERNS, read_sheet
-from hvna.gaze.fixations import fixation_maps
-from hvna.gaze.source import Gaze
-from hvna.maps.store import Maps
+from hvna.datasets.spreadsheet import find_sheets, read_sheet
+from hvna.gaze.pixels import PixelFixations
+
+_REQUIRED = ("question_id", "viewer", "x", "y")
+_OPTIONAL = ("duration", "start", "correct", "simulated")
 
 
-def open_fixation_table(folder: Path, settings: GazeSettings) -> "FixationTable":
-    fix = "Put a table with the columns question_id, viewer, x and y there."
-    return FixationTable(find_file(folder, *PATTERNS, fix=fix), settings)
+def open_fixation_tables(path: Path, settings: GazeSettings) -> PixelFixations:
+    """One table, or a folder of them, such as one export per viewer."""
+    paths = [path] if path.is_file() else find_sheets(path, ", ".join(_REQUIRED))
+    tables = {str(one): _read_table(one, settings) for one in paths}
+    _refuse_mismatches(tables)
+    rows = pd.concat(tables.values(), ignore_index=True)
+    where = paths[0] if len(paths) == 1 else path
+    if rows[["x", "y"]].abs().median().max() <= 1:
+        raise InputError(f"{where}: x and y look like fractions. Give them in pixels.")
+    simulated = "simulated" in rows and bool(rows.pop("simulated").any())
+
+    between = rows["question_id"] == ""  # trackers also record between the trials
+    rows, repeated = rows[~between], 0
+    if "duration" in rows:
+        # Tobii writes a row per sample, each with its whole fixation's place and duration.
+        fixation = rows[[*_REQUIRED, "duration"]]
+        repeats = (fixation == fixation.shift()).all(axis=1)
+        if repeats.sum() > rows["x"].count() / 4:
+            rows, repeated = rows[~repeats], int(repeats.sum())
+    left_out = {"rows_without_question_id": int(between.sum()), "repeated_samples": repeated}
+    question_ids = rows["question_id"].unique().tolist()
+    return PixelFixations(where, question_ids, rows, settings, left_out, simulated)
 
 
-class FixationTable:
-    def __init__(self, path: Path, settings: GazeSettings) -> None:
-        optional = ("duration", "start", "correct", "simulated")
-        sheet = read_sheet(path, ("question_id", "viewer", "x", "y"), optional, settings.columns)
-        rows = pd.DataFrame({name: sheet.text(name) for name in ("question_id", "viewer")})
-        for name in ("x", "y", "duration", "start"):
-            if name in sheet.cells:
-                rows[name] = sheet.numbers(name)
-        if "duration" in rows and rows["duration"].isna().all():
-            del rows["duration"]
-        if "duration" in rows:
-            sheet.refuse(rows["duration"] < 0, "duration", "is negative. Correct it.")
-        if "correct" in sheet.cells:
-            rows["correct"] = sheet.flags("correct")
-        if rows[["x", "y"]].abs().median().max() <= 1:
-            raise InputError(f"{path}: x and y look like fractions. Give them in image pixels.")
-        self.path, self._rows, self._blur = path, rows, settings.blur
-        self._simulated = "simulated" in sheet.cells and bool(sheet.flags("simulated").any())
-        self.question_ids: list[str] = rows["question_id"].unique().tolist()
+def _read_table(path: Path, settings: GazeSettings) -> pd.DataFrame:
+    sheet = read_sheet(path, _REQUIRED, _OPTIONAL, settings.columns)
+    rows = pd.DataFrame({"question_id": sheet.cells["question_id"], "viewer": sheet.text("viewer")})
+    for name in ("x", "y", "duration", "start"):
+        if name in sheet.cells:
+            rows[name] = sheet.numbers(name)
+    if (rows["question_id"][rows["x"].notna()] == "").mean() > 0.5:
+        sheet.text("question_id")  # merged cells, not the odd row between trials
+    if "duration" in rows and rows["duration"].isna().all():
+        del rows["duration"]
+    if "duration" in rows:
+        sheet.refuse(rows["duration"] < 0, "duration", "is negative. Correct it.")
+    for name in ("correct", "simulated"):
+        if name in sheet.cells:
+            rows[name] = sheet.flags(name)
+    return rows
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
-        if unknown := [question_id for question_id, known in sizes.items() if known is None]:
-            raise InputError(
-                f"{self.path} is in pixels, but the image of question {some(unknown)} was not "
-                "found, so its size is unknown. Add it to the images folder."
-            )
-        rows = self._rows[self._rows["question_id"].isin(list(sizes))].reset_index(drop=True)
-        places = pd.Index(list(sizes)).get_indexer(pd.Index(rows["question_id"]))
-        pixels = np.array(list(sizes.values()), np.float64)[places]  # [T, 2]
-        points = rows[["x", "y"]].to_numpy() / pixels
-        recorded = ~np.isnan(points).any(1) & np.asarray(rows.get("duration", 1) > 0)
-        kept = recorded & ((points >= 0) & (points <= 1)).all(1)
-        if kept.sum() <= recorded.sum() / 2:
-            raise InputError(
-                f"{self.path}: only {kept.sum():,} of {len(rows):,} fixations lie on their image. "
-                "Give x and y in the image's own pixels from its top left, not the screen's."
-            )
-        fixations = rows.assign(x=points[:, 0], y=points[:, 1])[kept]
-        values = fixation_maps(fixations, self._blur / pixels[kept], list(sizes), size)
-        notes = {"blur": self._blur, "simulated": self._simulated}
-        left_out = {
-            "fixations_incomplete": int((~recorded).sum()),
-            "fixations_off_image": int((recorded & ~kept).sum()),
-        }
-        return Gaze(Maps(list(sizes), values, notes), fixations, left_out)
+
+def _refuse_mismatches(tables: dict[str, pd.DataFrame]) -> None:
+    """Tables are joined only if they are parts of one recording, not copies or other studies."""
+    first, seen = next(iter(tables)), dict[tuple[str, str], str]()
+    for name, rows in tables.items():
+        if ("duration" in rows) != ("duration" in tables[first]):
+            raise InputError(f"only one of {first} and {name} has durations. Give both or neither.")
+        viewings = rows[["question_id", "viewer"]].drop_duplicates()
+        for question_id, viewer in viewings[viewings["question_id"] != ""].to_numpy():
+            if (other := seen.setdefault((question_id, viewer), name)) != name:
+                raise InputError(
+                    f"{other} and {name} both have viewer {viewer} on question {question_id}. "
+                    "Remove the copy."
+                )

@@ -1,4 +1,4 @@
-"""Answer accuracy."""
+"""What an answer is worth, given what people answered."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 
 
 def soft_scores(answers: Sequence[str]) -> dict[str, float]:
-    """What each answer is worth: 1 for a lone one; among several, 0.3 a vote and 1 from four."""
-    if len(answers) == 1:
+    """1 for a lone answer. Among several, VQA's rule: of ten, 0.3 a vote and 1 from four."""
+    people = len(answers)
+    if people == 1:
         return {answers[0]: 1.0}
-    return {answer: min(1.0, 0.3 * votes) for answer, votes in Counter(answers).items()}
+    # Each person is left out in turn, and three votes among the rest give full marks.
+    return {
+        answer: (votes * min(3, votes - 1) + (people - votes) * min(3, votes)) / (3 * people)
+        for answer, votes in Counter(answers).items()
+    }
 
 
 def answer_scores(

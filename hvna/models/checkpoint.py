@@ -10,8 +10,8 @@ from safetensors.torch import load_file, save_file
 from hvna.core.errors import InputError
 from hvna.core.files import replacing
 from hvna.core.store import Notes, make_header, opening, parse_header
+from hvna.device import pick_device
 from hvna.features.store import Stores, open_stores
-from hvna.models.device import pick_device
 from hvna.models.mcan.network import Mcan, McanConfig
 from hvna.models.trained import TrainedModel
 from hvna.models.vocabulary import Vocabulary
@@ -27,7 +27,7 @@ def save_model(folder: Path, about: Notes, model: TrainedModel | None = None) ->
         if model is not None:
             record["config"] = asdict(model.network.config)
             record["vocabulary"] = asdict(model.vocabulary)
-            record["features"] = _signatures(model.stores)
+            record["about"] = about | {"features": _signatures(model.stores)}
             # Cloned, since on CUDA the LSTM's weights are views of one buffer.
             weights = model.network.state_dict()
             save_file({name: weights[name].cpu().clone() for name in weights}, scratch / _WEIGHTS)
@@ -41,10 +41,11 @@ def read_record(folder: Path) -> Notes:
 
 def load_trained(folder: Path, features: Path) -> TrainedModel:
     record = read_record(folder)
-    stores = open_stores(features, record["features"])
-    if _signatures(stores) != record["features"]:
+    trained_on = record["about"]["features"]
+    stores = open_stores(features, trained_on)
+    if _signatures(stores) != trained_on:
         raise InputError(
-            f"{folder} was trained on {record['features']}, but {features} holds "
+            f"{folder} was trained on {trained_on}, but {features} holds "
             f"{_signatures(stores)}. Use the same features, or train again."
         )
     with opening(folder / _WEIGHTS, SafetensorError, RuntimeError):

@@ -13,6 +13,7 @@ from hvna.core.console import progress
 from hvna.core.errors import InputError, some
 from hvna.core.store import Notes
 from hvna.datasets.images import Images
+from hvna.hub import Pretrained
 from hvna.models.answering import Answerer
 from hvna.models.checkpoint import load_trained, read_record
 from hvna.models.names import TRAINED_HERE
@@ -33,7 +34,7 @@ def open_model(
         )
     from hvna.models.pretrained.blip import Blip  # transformers is optional, and slow to import
 
-    return Blip(about["name"], about["revision"], files), about
+    return Blip(Pretrained("model.name", about["name"], about["revision"]), files), about
 
 
 def extract(

@@ -1,11 +1,12 @@
 """What `model.name` means. Free of torch, so that early stages can ask."""
 
 from difflib import get_close_matches
-from pathlib import Path
 
 from hvna.core.errors import InputError
+from hvna.hub import model_folder
 
 TRAINED_HERE = ("mcan",)
+PRETRAINED = ("BlipForQuestionAnswering",)  # architectures
 
 
 def resolve_name(name: str, preset_name: str) -> str:
@@ -21,7 +22,6 @@ def resolve_name(name: str, preset_name: str) -> str:
     )
 
 
-def model_folder(name: str) -> Path | None:
-    """The folder that a pretrained model's name points at, if it is not a hub id."""
-    folder = Path(name).expanduser()
-    return folder if name not in TRAINED_HERE and folder.is_dir() else None
+def is_trained_here(name: str, preset_name: str) -> bool:
+    """Whether the model is one of our networks, which read features and not images."""
+    return resolve_name(name, preset_name) in TRAINED_HERE

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 
 from hvna.attention import Attention
+from hvna.device import mixed_precision
 from hvna.features.store import Stores
 from hvna.models.answering import word_weights
 from hvna.models.batch import Batch
-from hvna.models.device import mixed_precision
 from hvna.models.mcan.network import Mcan
 from hvna.models.vocabulary import Vocabulary
 

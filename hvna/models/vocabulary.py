@@ -1,6 +1,7 @@
 """Words and answers as numbers, by the rules of MCAN's reference code."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,11 @@ def tokenise(text: str) -> list[str]:
     return _DELETED.sub("", text.lower()).replace("-", " ").replace("/", " ").split()
 
 
+def list_words(questions: Iterable[str]) -> list[str]:
+    """The special words, then the rest in order of first appearance."""
+    return list(dict.fromkeys(chain(_SPECIAL, chain.from_iterable(map(tokenise, questions)))))
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     words: list[str]
@@ -24,11 +30,16 @@ class Vocabulary:
 
     @classmethod
     def build(
-        cls, questions: Iterable[str], answers: Iterable[Sequence[str]], max_words: int
+        cls,
+        questions: Iterable[str],
+        answers: Iterable[Sequence[str]],
+        max_words: int,
+        max_answers: int,
     ) -> Self:
-        """In order of first appearance."""
-        words = dict.fromkeys(chain(_SPECIAL, chain.from_iterable(map(tokenise, questions))))
-        return cls(list(words), list(dict.fromkeys(chain.from_iterable(answers))), max_words)
+        """The answers are those that most often win their question's vote."""
+        winners = Counter(Counter(given).most_common(1)[0][0] for given in answers)
+        kept = [answer for answer, _ in winners.most_common(max_answers)]
+        return cls(list_words(questions), kept, max_words)
 
     @cached_property
     def _word_ids(self) -> dict[str, int]:

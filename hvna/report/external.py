@@ -9,7 +9,7 @@ from hvna.datasets.images import Size, describe_images
 from hvna.datasets.readers import read_loose_questions
 from hvna.gaze.map_files import MapFolder
 from hvna.gaze.source import Source, common_ids, image_sizes
-from hvna.gaze.table import FixationTable
+from hvna.gaze.table import open_fixation_tables
 from hvna.metrics.scoring import score_maps
 from hvna.report.results import write_results
 
@@ -29,11 +29,11 @@ def score_folder(
     theirs: Source = (
         MapFolder(human)
         if human.is_dir()
-        else FixationTable(human, GazeSettings(format="table", blur=blur))
+        else open_fixation_tables(human, GazeSettings(format="table", blur=blur))
     )
     scored = common_ids(theirs, ours.question_ids, str(machine))
     sizes: dict[str, Size | None] = dict.fromkeys(scored)
-    if isinstance(theirs, FixationTable):
+    if theirs.in_pixels:
         if images is None or questions is None:
             raise InputError(
                 f"{human} is in pixels, so each question's image size is needed. "
@@ -43,7 +43,7 @@ def score_folder(
         if unknown := sorted(set(scored) - set(table["question_id"])):
             raise InputError(f"{questions} has no question {some(unknown)}. Add it.")
         table = table[table["question_id"].isin(scored)]
-        sizes = image_sizes(scored, table, describe_images(images, table["image_id"], {}))
+        sizes = image_sizes(scored, table, describe_images(images, table["image_id"]))
 
     gaze, attention = theirs.read(sizes, size), ours.read(sizes, size)
     left_out = {

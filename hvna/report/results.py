@@ -1,4 +1,4 @@
-"""metrics.json, scores.parquet, and the table that a run ends with."""
+"""The files in reports/, and the table that a run ends with."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,12 @@ import pandas as pd
 from hvna.core.console import say
 from hvna.core.files import write_json
 from hvna.core.store import Notes, write_table
-from hvna.metrics.scoring import METRICS, rounded, summarise
+from hvna.metrics.scoring import METRICS, summarise
+
+_PUBLISHED_WEIGHTS = (
+    "Caution: the published OpenVQA and mcan-vqa weights were trained on val, the split that the "
+    "gaze questions come from. If this checkpoint is one of them, these are training scores."
+)
 
 
 def write_results(
@@ -16,20 +21,21 @@ def write_results(
     scores: pd.DataFrame,
     left_out: dict[str, int],
     run: Notes,
-    answers: pd.DataFrame | None = None,
+    accuracy: dict[str, Any] | None = None,
 ) -> None:
-    """`run` records how the scores were made; `answers` has each question's `accuracy`, 0 to 1."""
-    simulated = run["gaze"].get("simulated", False)
+    """`run` records how the scores were made."""
+    simulated, model = run["gaze"].get("simulated", False), run.get("model", {})
     metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
-    if answers is not None:
-        if answered := int(answers["accuracy"].count()):
-            overall = rounded(100 * answers["accuracy"].mean())
-            metrics["accuracy"] = {"overall": overall, "questions": answered}
-            left_out = left_out | {"questions_without_answer": len(answers) - answered}
-        scores = scores.merge(answers, how="left", on="question_id")
+    if accuracy:
+        metrics["accuracy"] = {
+            name: accuracy[name] for name in ("overall", "questions", "rules") if name in accuracy
+        }
     metrics |= summarise(scores)
-    if counts := {reason: count for reason, count in left_out.items() if count}:
-        metrics["left_out"] = counts
+    leak = dict(model.get("overlap", {}))
+    leak["published_weights_trained_on_val"] = "checkpoint" in model
+    for block, counts in (("leak", leak), ("left_out", left_out)):
+        if any(counts.values()):
+            metrics[block] = {name: count for name, count in counts.items() if count}
     write_table(folder / "scores.parquet", "scores", scores.assign(simulated_gaze=simulated), **run)
     write_json(folder / "run.json", run)
     write_json(folder / "metrics.json", metrics)
@@ -37,8 +43,8 @@ def write_results(
 
 
 def describe(metrics: dict[str, Any]) -> str:
-    image = metrics["image"]
-    gaze = "simulated gaze" if metrics.get("simulated_gaze") else "human gaze"
+    image, leak = metrics["image"], metrics.get("leak", {})
+    gaze = "simulated gaze" if metrics.get("simulated_gaze") else "human attention"
     lines = [
         f"Attention against {gaze}, {image['questions']:,} questions:",
         " " * 17 + "".join(f"{name:>8}" for name in METRICS),
@@ -46,10 +52,8 @@ def describe(metrics: dict[str, Any]) -> str:
     for label, block in (("model", image), ("centre baseline", metrics["centre"])):
         cells = (f"{block[name]:8.3f}" if name in block else f"{'-':>8}" for name in METRICS)
         lines.append(f"  {label:15}" + "".join(cells))
-    if accuracy := metrics.get("accuracy"):
-        lines.append(
-            f"Accuracy: {accuracy['overall']:.2f}% of {accuracy['questions']:,} questions."
-        )
+    if "accuracy" in metrics:
+        lines.append(describe_overall(metrics["accuracy"]))
     if image["undefined"]:
         lines.append(f"Undefined, since a map is empty: {image['undefined']:,}.")
     for name in METRICS:
@@ -57,4 +61,21 @@ def describe(metrics: dict[str, Any]) -> str:
             lines.append(f"Undefined for {name}, since a map is constant: {count:,}.")
     for reason, count in metrics.get("left_out", {}).items():
         lines.append(f"Left out, {reason.replace('_', ' ')}: {count:,}.")
+    if "training_images" in leak:
+        lines.append(
+            describe_overlap(leak["training_images"], leak["questions_on_training_images"])
+        )
+    if "published_weights_trained_on_val" in leak:
+        lines.append(_PUBLISHED_WEIGHTS)
     return "\n".join(lines)
+
+
+def describe_overall(accuracy: dict[str, Any]) -> str:
+    rules = f", under VQA's {accuracy['rules']} rules" if "rules" in accuracy else ""
+    return f"Accuracy: {accuracy['overall']:.2f}% of {accuracy['questions']:,} questions{rules}."
+
+
+def describe_overlap(images: int, questions: int) -> str:
+    return (
+        f"Caution: {images:,} evaluated images, with {questions:,} questions, are also trained on."
+    )

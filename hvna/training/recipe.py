@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hvna.core.params import Loss, TrainSettings
+from hvna.device import mixed_precision
 from hvna.models.batch import Batch
-from hvna.models.device import mixed_precision
 
 _DECAY = 0.2
 

@@ -1,6 +1,6 @@
 """From a study's questions and shards to a saved model and its curves."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,16 +11,22 @@ from hvna.core.errors import InputError
 from hvna.core.files import replacing
 from hvna.core.params import McanSettings, TrainSettings
 from hvna.datasets.questions import in_split
+from hvna.device import pick_device
 from hvna.features.store import Stores
-from hvna.models.device import pick_device
 from hvna.models.mcan.network import SIZES, Mcan, McanConfig
 from hvna.models.trained import TrainedModel
 from hvna.models.vocabulary import Vocabulary
+from hvna.training.glove import read_glove
 from hvna.training.loop import Epoch, fit
 
 
 def train_mcan(
-    questions: pd.DataFrame, stores: Stores, mcan: McanSettings, train: TrainSettings, seed: int
+    questions: pd.DataFrame,
+    stores: Stores,
+    mcan: McanSettings,
+    train: TrainSettings,
+    seed: int,
+    glove: Path | None = None,
 ) -> tuple[TrainedModel, list[Epoch]]:
     offered = in_split(questions, "train")
     training = offered[offered["answers"].map(len) > 0]
@@ -31,9 +37,13 @@ def train_mcan(
         )
     if unanswered := len(offered) - len(training):
         say(f"Left out, training questions without answer: {unanswered:,}.")
-    vocabulary = Vocabulary.build(training["question"], training["answers"], train.max_words)
+    vocabulary = Vocabulary.build(
+        training["question"], training["answers"], train.max_words, train.max_answers
+    )
+    vectors = read_glove(glove, vocabulary.words) if glove else None
+    size = SIZES[mcan.size]
     config = McanConfig(
-        size=SIZES[mcan.size],
+        size=size if vectors is None else replace(size, word_width=vectors.shape[1]),
         words=len(vocabulary.words),
         answers=len(vocabulary.answers),
         feature_widths={kind: store.width for kind, store in stores.items()},
@@ -41,7 +51,10 @@ def train_mcan(
         dropout=mcan.dropout,
     )
     torch.manual_seed(seed)
-    model = TrainedModel(Mcan(config).to(pick_device()), vocabulary, stores)
+    network = Mcan(config)
+    if vectors is not None:
+        network.embedding.weight.data.copy_(torch.from_numpy(vectors))
+    model = TrainedModel(network.to(pick_device()), vocabulary, stores)
     say(
         f"Training MCAN-{mcan.size} on {len(training):,} questions "
         f"({' and '.join(stores)} features, {model.device.type})."

@@ -1,4 +1,4 @@
-"""Weights in OpenVQA's layout."""
+"""Weights in the layout of OpenVQA or of mcan-vqa."""
 
 import re
 
@@ -7,9 +7,10 @@ from torch import Tensor
 from hvna.core.params import FeatureKind
 from hvna.models.mcan.network import Mcan, McanConfig, McanSize
 
-# Applied in order, from OpenVQA's names to ours.
+# Applied in order, from their names to ours.
 _RENAMES = {
-    r"^adapter\.frcn_linear": "project.region",
+    r"^module\.": "",
+    r"^(adapter\.frcn_linear|img_feat_linear)": "project.region",
     r"^adapter\.grid_linear": "project.grid",
     r"^adapter\.bbox_linear": "box",
     r"^backbone\.enc_list\.(\d+)\.norm2": r"encoder.\1.residual.norm",

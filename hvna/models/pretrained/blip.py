@@ -12,38 +12,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers import BlipForQuestionAnswering, BlipProcessor
-from transformers.utils import logging
 
 from hvna.attention import Attention, cell_boxes
-from hvna.core.errors import InputError, some
 from hvna.datasets.images import load_rgb
+from hvna.device import pick_device
+from hvna.hub import Pretrained
 from hvna.models.answering import word_weights
-from hvna.models.device import pick_device
-from hvna.models.names import model_folder
-from hvna.models.pretrained.hub import loading
 
 _BATCH = 16
 _MAX_ANSWER_TOKENS = 20
 
 
 class Blip:
-    def __init__(self, name: str, revision: str | None, files: Mapping[str, Path]) -> None:
-        logging.disable_progress_bar()
-        logging.set_verbosity_error()
-        source = model_folder(name) or name
-        with loading(name):
-            self._processor = BlipProcessor.from_pretrained(source, revision=revision)
-            model, found = BlipForQuestionAnswering.from_pretrained(
-                source, revision=revision, dtype=torch.float32, output_loading_info=True
-            )
-        if found["missing_keys"]:  # transformers would fill them with random numbers
-            raise InputError(
-                f"model.name={name} has no weights for {some(sorted(found['missing_keys']))}. "
-                "Use a complete BLIP-VQA model."
-            )
-        self._model = model.to(pick_device()).eval()
+    def __init__(self, pretrained: Pretrained, files: Mapping[str, Path]) -> None:
+        self._processor = pretrained.load(BlipProcessor)
+        self._model = pretrained.load_network(BlipForQuestionAnswering).to(pick_device())
         self._files = files
-        vision = model.config.vision_config
+        vision = self._model.config.vision_config
         side = vision.image_size // vision.patch_size
         self._boxes = cell_boxes(side, side)  # the processor squeezes the whole image to a square
 

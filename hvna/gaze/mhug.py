@@ -1,0 +1,133 @@
+"""VQA-MHUG (Sood et al. 2021): its pickled fixations, or the maps that its script generates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hvna.core.errors import InputError, some
+from hvna.core.files import find_file, find_files, find_optional
+from hvna.core.params import GazeSettings
+from hvna.datasets.images import Size
+from hvna.gaze.fixations import fixation_maps
+from hvna.gaze.map_files import MapFolder, find_folder, read_npy
+from hvna.gaze.pickles import read_pickled_frame
+from hvna.gaze.source import Gaze, Source
+from hvna.maps.store import Maps
+
+_CONDITIONS = ("vqa-mhug", "vqa-mhug-jr", "air-mhug", "air-mhug-jr")
+_FIXATION = ["x", "y", "ppd_x", "ppd_y", "duration"]
+_BOX = ["xmin", "ymin", "xmax", "ymax"]
+_SIGMAS_PER_DEGREE = 1.5
+_VIEWING = ["question_id", "viewer"]
+_IMAGE_ROW, _FIRST_WORD_ROW = 1, 2  # among a question's boxes; row 0 is the whole text
+_GENERATED_NAME = r"q(.+)_p(.+)"
+
+
+def open_mhug(folder: Path, settings: GazeSettings) -> Source:
+    condition, fix = settings.subset, "Unpack the VQA-MHUG archive there"
+    if condition not in _CONDITIONS:
+        raise InputError(f"gaze.subset: VQA-MHUG has no {condition!r}. Use {some(_CONDITIONS, 4)}.")
+    if not find_optional(folder, f"{condition}_gaze.pickle") and find_files(folder, "q*_p*.npy"):
+        return _Generated(find_folder(folder, f"{condition}/img-attmap", fix), _GENERATED_NAME)
+    gaze, boxes = (
+        find_file(folder, f"{condition}_{part}.pickle", fix=f"{fix}.")
+        for part in ("gaze", "bboxes")
+    )
+    return _Pickles(gaze, boxes)
+
+
+def _read(path: Path, levels: list[str], numbers: list[str], texts: list[str]) -> pd.DataFrame:
+    """Index levels go by position, since their names vary."""
+    frame = read_pickled_frame(path)
+    try:
+        index = {name: frame.index.get_level_values(at) for at, name in enumerate(levels)}
+        table = pd.DataFrame(
+            {**index, **{name: frame[name].to_numpy() for name in numbers + texts}}
+        )
+        return table.astype(
+            dict.fromkeys(levels + texts, "str") | dict.fromkeys(numbers, "float64")
+        )
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is not VQA-MHUG's table ({error}): it needs an index of {', '.join(levels)} "
+            f"and the columns {', '.join(numbers + texts)}. Download it again."
+        ) from error
+
+
+def _inside(rows: pd.DataFrame) -> "pd.Series[bool]":
+    return rows["x"].between(rows["xmin"], rows["xmax"]) & rows["y"].between(
+        rows["ymin"], rows["ymax"]
+    )
+
+
+class _Pickles:
+    """The published recipe. Positions are on the screen, where the boxes place the image."""
+
+    in_pixels = False
+
+    def __init__(self, gaze: Path, boxes: Path) -> None:
+        self.path = gaze
+        self._gaze = _read(gaze, _VIEWING, _FIXATION, ["eye", "accurate_eye", "plate"])
+        self._boxes = _read(boxes, ["question_id"], _BOX, ["token"])
+        self._boxes["row"] = self._boxes.groupby("question_id").cumcount()
+        self._images = self._boxes[self._boxes["row"] == _IMAGE_ROW][["question_id", *_BOX]]
+        self.question_ids: list[str] = self._gaze["question_id"].unique().tolist()
+        if missing := sorted(set(self.question_ids) - set(self._images["question_id"])):
+            raise InputError(f"{boxes} has no image box for question {some(missing)}. Replace it.")
+
+    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+        gaze = self._gaze[self._gaze["question_id"].isin(list(sizes))]
+        viewings = gaze[_VIEWING].drop_duplicates()
+        gaze = gaze[gaze["eye"] == gaze["accurate_eye"]]
+        # The joint-reading conditions show question and image on one plate.
+        looking = gaze[gaze["plate"].isin(["imgplate", "plate"])].merge(self._images)
+        complete = looking[_FIXATION].notna().all(axis=1) & (looking[_FIXATION[2:]] > 0).all(axis=1)
+        rows = looking[complete & _inside(looking)]
+        if rows.empty:
+            raise InputError(f"{self.path} has no fixation of an accurate eye on an image.")
+        origins = rows[["xmin", "ymin"]].to_numpy()
+        canvas = np.trunc(rows[["xmax", "ymax"]].to_numpy() - origins)
+        points = ((np.trunc(rows[["x", "y"]].to_numpy() - origins) + 0.5) / canvas).clip(0, 1)
+        fixations = rows[[*_VIEWING, "duration"]].assign(x=points[:, 0], y=points[:, 1])
+        sigmas = rows[["ppd_x", "ppd_y"]].to_numpy() / _SIGMAS_PER_DEGREE / canvas
+        maps = Maps(list(sizes), fixation_maps(fixations, sigmas, list(sizes), size))
+        left_out = {
+            "fixations_incomplete": int((~complete).sum()),
+            "fixations_off_image": int(complete.sum()) - len(rows),
+            "empty_viewings": len(viewings) - len(rows[_VIEWING].drop_duplicates()),
+        }
+        reading = gaze[gaze["plate"].isin(["txtplate", "plate"])]
+        return Gaze(maps, fixations, left_out, self._dwell(viewings, reading))
+
+    def _dwell(self, viewings: pd.DataFrame, reading: pd.DataFrame) -> pd.DataFrame:
+        words = self._boxes[self._boxes["row"] >= _FIRST_WORD_ROW].copy()
+        # The published script reads a word's xmax and ymax as its width and height. If they are,
+        # some word on the screen starts further out than it is wide.
+        if ((words["xmax"] < words["xmin"]) | (words["ymax"] < words["ymin"])).any():
+            words[["xmax", "ymax"]] += words[["xmin", "ymin"]].to_numpy()
+        words["position"] = words["row"] - _FIRST_WORD_ROW
+        pairs = reading[[*_VIEWING, "x", "y", "duration"]].merge(
+            words[["question_id", "position", *_BOX]]
+        )
+        keys = [*_VIEWING, "position"]
+        dwell = pairs[_inside(pairs)].groupby(keys)["duration"].sum().rename("dwell")
+        table = viewings.merge(words)[[*keys, "token"]].join(dwell, on=keys)
+        return table.fillna({"dwell": 0}).rename(columns={"token": "word"})
+
+
+class _Generated(MapFolder):
+    """`img-attmap/q<question>_p<viewer>.npy`, with word dwell from `txt-attmap` if it is there."""
+
+    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+        rows = [
+            (question_id, viewer, position, float(dwell))
+            for question_id in sizes
+            for viewer, path in self.files[question_id].items()
+            if (text := self.path.with_name("txt-attmap") / path.name).exists()
+            for position, dwell in enumerate(read_npy(text, 1))
+        ]
+        words = pd.DataFrame(rows, columns=[*_VIEWING, "position", "dwell"]) if rows else None
+        return replace(super().read(sizes, size), words=words)

@@ -1,0 +1,76 @@
+"""Pretrained models, from the hub or from a folder. Remote code is never trusted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from safetensors import SafetensorError
+
+from hvna.core.errors import InputError, some
+from hvna.core.files import read_json
+
+
+def model_folder(name: str) -> Path | None:
+    """The folder that a model's name points at, if it is not a hub id."""
+    folder = Path(name).expanduser()
+    return folder if folder.is_dir() else None
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    param: str  # the setting that names it, for messages
+    name: str
+    revision: str | None  # the hub's commit; None for a folder
+
+    @classmethod
+    def find(cls, param: str, name: str, architectures: tuple[str, ...]) -> Self:
+        """Pin `name` to its current revision, if it is one of `architectures`."""
+        if find_spec("transformers") is None:
+            raise InputError(f"{param}={name} needs transformers: pip install -e '.[pretrained]'")
+        from huggingface_hub import hf_hub_download
+
+        folder = model_folder(name)
+        with cls(param, name, None).loading():
+            path = folder / "config.json" if folder else Path(hf_hub_download(name, "config.json"))
+            config = read_json(path, dict[str, object])
+        found = config.get("architectures")
+        if not isinstance(found, list) or not any(one in architectures for one in found):
+            raise InputError(
+                f"{param}={name} is a {found or config.get('model_type')} model. "
+                f"Use one of these: {', '.join(architectures)}."
+            )
+        # The hub's cache keeps each file under snapshots/<commit>/.
+        return cls(param, name, None if folder else path.parent.name)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"{self.param}={self.name} could not be loaded ({cause}). Check the spelling and "
+                "the network, or give the folder of a complete saved model."
+            ) from error
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """A processor, or anything else with transformers' `from_pretrained`."""
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        logging.set_verbosity_error()
+        with self.loading():
+            source = model_folder(self.name) or self.name
+            options |= {"revision": self.revision, "trust_remote_code": False}
+            return loader.from_pretrained(source, **options)
+
+    def load_network(self, loader: Any) -> Any:
+        network, found = self.load(loader, dtype="float32", output_loading_info=True)
+        if missing := sorted(found["missing_keys"]):  # transformers fills them with random numbers
+            raise InputError(
+                f"{self.param}={self.name} has no weights for {some(missing)}. Get it again."
+            )
+        return network.eval()

@@ -1,0 +1,87 @@
+"""Accuracy as the official VQA and GQA scorers give it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import pandas as pd
+
+from hvna.core.params import VqaRules
+from hvna.datasets.questions import AnswerKey
+from hvna.datasets.vqa_text import normalise, strip_punctuation, trim
+from hvna.metrics.accuracy import answer_scores
+
+
+@dataclass(frozen=True)
+class Grades:
+    per_question: "pd.Series[float]"  # from 0 to 1, by question id
+    summary: dict[str, Any]  # in percent; `per_*` are the breakdowns
+
+
+def grade(key: AnswerKey, predictions: Mapping[str, str], rules: VqaRules) -> Grades:
+    """`predictions` must cover the key. `rules` matters for VQA only."""
+    rows = key.rows.set_index("question_id")
+    if rows.empty:
+        return Grades(pd.Series(dtype=float), {})
+    rows["prediction"] = [predictions[question_id] for question_id in rows.index]
+    decimals = 2 if key.scorer == "vqa" else 6  # VQA's official figures have two
+
+    def percent(scores: "pd.Series[Any]") -> float:
+        return round(100 * float(scores.mean()), decimals)
+
+    more: dict[str, Any] = {}
+    if key.scorer == "vqa":
+        by_rules = {name: _vqa_scores(rows, name) for name in get_args(VqaRules)}
+        scores = by_rules[rules]
+        more = {"rules": rules, "per_rules": {name: percent(s) for name, s in by_rules.items()}}
+    else:
+        guesses = rows["prediction"]
+        guesses = guesses.str.strip().str.lower() if key.scorer == "exact" else guesses
+        scores = pd.Series(answer_scores(guesses, rows["answers"]), rows.index)
+    if key.scorer == "gqa":
+        more = {name: percent(part) for name, part in _gqa_parts(rows, scores).items() if len(part)}
+        if rows["group"].notna().any():
+            more["distribution"] = round(_distribution(rows), decimals)
+    for column in rows.filter(regex="^per_").dropna(axis=1, how="all"):
+        more[str(column)] = {
+            str(name): percent(part) for name, part in scores.groupby(rows[column])
+        }
+    return Grades(scores, {"overall": percent(scores), "questions": len(scores), **more})
+
+
+def _vqa_scores(rows: pd.DataFrame, rules: VqaRules) -> "pd.Series[float]":
+    clean = _original_rules if rules == "original" else _current_rules
+    guesses, answers = zip(*map(clean, rows["prediction"], rows["answers"]), strict=True)
+    return pd.Series(answer_scores(guesses, answers), rows.index)
+
+
+def _original_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """The scorer until March 2021, and OpenVQA's copy of it."""
+    unanimous = len(set(answers)) == 1
+    return normalise(prediction), answers if unanimous else list(map(strip_punctuation, answers))
+
+
+def _current_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Sequence[str]]:
+    clean = trim if len(set(map(trim, set(answers)))) == 1 else normalise
+    return clean(prediction), list(map(clean, answers))
+
+
+def _gqa_parts(rows: pd.DataFrame, scores: "pd.Series[float]") -> "dict[str, pd.Series[Any]]":
+    structure = rows["per_structural_type"]
+    parts = {
+        "binary": scores[structure.notna() & (structure != "query")],
+        "open": scores[structure == "query"],
+    }
+    for name in rows.columns.intersection(["validity", "plausibility"]):
+        pairs = zip(rows["prediction"], rows[name], strict=True)
+        parts[name] = pd.Series([float(prediction in choices) for prediction, choices in pairs])
+    return parts
+
+
+def _distribution(rows: pd.DataFrame) -> float:
+    """Chi-square between predicted and true answer counts in each group; lower is better."""
+    true = rows.assign(answer=rows["answers"].str[0]).value_counts(["group", "answer"])
+    predicted = rows.value_counts(["group", "prediction"]).reindex(true.index, fill_value=0)
+    chi_square = ((true - predicted.to_numpy()) ** 2 / true).groupby(level=0).sum()
+    sizes = true.groupby(level=0).sum()
+    return float((chi_square * sizes).sum() / sizes.sum() / 100)

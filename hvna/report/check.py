@@ -1,0 +1,134 @@
+"""What a study has, what it lacks, and how its parts join, before any long stage runs."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from hvna.core.console import say
+from hvna.core.errors import InputError, some
+from hvna.core.params import FeatureKind, Params, Study, raw_folder
+from hvna.datasets.images import describe_images, list_images, match_images
+from hvna.datasets.questions import in_split, overlap
+from hvna.datasets.readers import read_questions
+from hvna.features.readers import computed_from_images, image_sizes, open_source
+from hvna.features.store import kinds_of
+from hvna.gaze.readers import join_gaze, open_gaze
+from hvna.gaze.source import image_sizes as sizes_by_question
+from hvna.inputs import model_files
+from hvna.models.names import TRAINED_HERE, resolve_name
+from hvna.report.results import describe_overlap
+
+
+class StudyCheck:
+    """Each part is checked whatever is wrong with the others."""
+
+    def __init__(self, params: Params, study: Study) -> None:
+        self._params, self._study = params, study
+        self._model = resolve_name(params.model.name, study.model)
+        self._reads_features = self._model in TRAINED_HERE
+        self._trains = self._reads_features and params.checkpoint.path is None
+        self._questions: pd.DataFrame | None = None
+        self._with_gaze: list[str] | None = None
+        self._problems = 0
+
+    def run(self) -> bool:
+        """Print the findings. True if the study is ready."""
+        say(f"Study {self._params.study} in {self._folder('')}, for {self._model}")
+        with self._part("questions"):
+            self._check_questions()
+        with self._part("gaze"):
+            self._check_gaze()
+        with self._part("images"):
+            self._check_images()
+        for kind in kinds_of(self._params.model.feature) if self._reads_features else ():
+            with self._part("features"):
+                self._check_features(kind)
+        with self._part("model"):
+            self._check_model_files()
+        say(f"Not ready: {self._problems} to fix." if self._problems else "Ready to run.")
+        return not self._problems
+
+    def _folder(self, name: str) -> Path:
+        return raw_folder(self._params, self._study, name)
+
+    @contextmanager
+    def _part(self, name: str) -> Iterator[None]:
+        say(f"{name}:")
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self._problems += 1
+            say(f"  PROBLEM: {error}")
+            if source := self._study.published.get(name):
+                say(f"  Published at: {source}")
+
+    def _check_questions(self) -> None:
+        questions, key = read_questions(
+            self._folder("questions"), self._study.questions, self._trains
+        )
+        training = in_split(questions, "train")
+        self._questions = questions if self._trains else in_split(questions, "eval")
+        evaluated = len(questions) - len(training)
+        say(f"  {len(training):,} for training; {evaluated:,} evaluated, {len(key.rows):,} graded")
+        if self._trains and not training["answers"].map(len).any():
+            raise InputError(f"{self._model} needs training questions with answers.")
+        if self._trains and any(seen := overlap(questions).values()):
+            say(f"  {describe_overlap(*seen)}")
+
+    def _check_gaze(self) -> None:
+        source = open_gaze(self._folder("gaze"), self._study.gaze)
+        say(f"  {len(source.question_ids):,} questions in {source.path}")
+        if self._questions is None:
+            return
+        self._with_gaze, left_out = join_gaze(source, self._questions)
+        if source.in_pixels:
+            scored = self._questions[self._questions["question_id"].isin(self._with_gaze)]
+            lookup = partial(image_sizes, self._folder("features"), self._study.features)
+            images = describe_images(self._folder("images"), scored["image_id"], lookup)
+            left_out |= source.read(sizes_by_question(self._with_gaze, scored, images), 2).left_out
+        say(f"  {len(self._with_gaze):,} are evaluation questions and will be scored")
+        for reason, count in left_out.items():
+            if count:
+                say(f"  left out, {reason.replace('_', ' ')}: {count:,}")
+
+    def _check_images(self) -> None:
+        folder = self._folder("images")
+        files = list_images(folder)
+        computed = computed_from_images(self._folder("features"), self._study.features)
+        if self._reads_features and not computed:
+            say(f"  {len(files):,} files; the model reads features and needs none")
+        else:
+            self._check_coverage(files, f"files in {folder}")
+
+    def _check_features(self, kind: FeatureKind) -> None:
+        folder, settings = self._folder("features"), self._study.features
+        if computed_from_images(folder, settings):
+            extractor = settings.backbone if kind == "grid" else settings.detector
+            say(f"  {kind} features will be computed from the images by {extractor}")
+        else:
+            source = open_source(folder, kind, settings)
+            self._check_coverage(source.survey(), f"images with {kind} features ({source.name})")
+
+    def _check_coverage(self, offered: Collection[str], what: str) -> None:
+        say(f"  {len(offered):,} {what}")
+        if (questions := self._questions) is None:
+            if not offered:
+                raise InputError("there are none. Add them.")
+            return
+        if self._params.extract.answer == "gaze" and self._with_gaze and not self._trains:
+            questions = questions[questions["question_id"].isin(self._with_gaze)]
+        needed = set(questions["image_id"])
+        if missing := sorted(needed - match_images(needed, offered).keys()):
+            raise InputError(
+                f"{len(missing):,} of the {len(needed):,} images that the questions ask about are "
+                f"missing: {some(missing)}. Add them."
+            )
+        say(f"  all {len(needed):,} images that the questions ask about are among them")
+
+    def _check_model_files(self) -> None:
+        for name, path in model_files(self._params, self._study).items():
+            say(f"  {name}: {path}")
+        say(f"  {'trained here' if self._trains else 'loaded, not trained'}")

@@ -1,0 +1,40 @@
+"""GloVe's text files: a word and its numbers on each line."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hvna.core.console import say
+from hvna.core.errors import InputError
+
+
+def read_glove(path: Path, words: list[str]) -> NDArray[np.float32]:
+    """[words, width], with zeros for a word that the file lacks."""
+    rows = {word.encode(): row for row, word in enumerate(words) if word == word.lower()}
+    found: dict[int, NDArray[np.float32]] = {}
+    with path.expanduser().open("rb") as file:
+        width = len(file.readline(2**16).split()) - 1
+        file.seek(0)
+        for number, line in enumerate(file, 1):
+            row = rows.get(line[: line.find(b" ")])
+            if row is None:
+                continue
+            # A few entries are several words, such as ". . .", so count from the right.
+            word, *values = line.rstrip().rsplit(b" ", width)
+            if b" " in word:
+                continue
+            try:
+                found[row] = np.array(values, np.float32).reshape(width)
+            except ValueError as error:
+                raise InputError(
+                    f"{path}, line {number} is not a word and {width} numbers. Unpack it again."
+                ) from error
+    if not found:
+        raise InputError(
+            f"{path} has none of the questions' words. Give GloVe's unpacked .txt file."
+        )
+    say(f"GloVe has {len(found):,} of {len(rows):,} words; the others start at zero.")
+    vectors = np.zeros((len(words), width), np.float32)
+    vectors[list(found)] = list(found.values())
+    return vectors

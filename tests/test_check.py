@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+
+from tests import miniatures
+from tests.helpers import ROOT, hvna
+
+STUDIES = {
+    "vqa2-mhug": miniatures.vqa2_mhug,
+    "vqa1-hat": miniatures.vqa1_hat,
+    "gqa-air": miniatures.gqa_air,
+}
+
+
+@pytest.fixture
+def raw(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "studies", tmp_path / "studies")
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "data/raw"
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_an_empty_study_says_where_each_part_is_published_and_a_whole_one_is_ready(raw, study):
+    empty = hvna("check", "-S", f"study={study}")
+    assert empty.exit_code == 1
+    assert empty.output.count("PROBLEM") == empty.output.count("Published at: http") == 3
+    STUDIES[study](raw / study)
+    whole = hvna("check", "-S", f"study={study}")
+    assert whole.exit_code == 0, whole.output
+    assert "3 are evaluation questions and will be scored" in whole.output
+    assert ("1 evaluated images, with 1 questions, are also trained on" in whole.output) == (
+        study == "gqa-air"
+    )
+
+
+def test_what_does_not_join_is_named(raw):
+    miniatures.vqa2_mhug(raw / "vqa2-mhug")
+    (raw / "vqa2-mhug/features/R-50/val2014/73.pth").unlink()
+    result = hvna("check", "-S", "study=vqa2-mhug", "-S", "model.feature=both")
+    assert "all 5 images that the questions ask about" in result.output
+    assert "1 of the 5 images that the questions ask about are missing: 73" in result.output
+    assert "left out, questions without gaze: 1" in result.output
+    result = hvna("check", "-S", "study=vqa2-mhug", "-S", "model.name=a/b")
+    assert "2 of the 2 images" in result.output
+    result = hvna("check", "-S", "study=vqa2-mhug", "-S", "studies/vqa2-mhug.yaml:gaze.format=hat")
+    assert "ids of VQA v1" in result.output
+
+
+def test_taskvis(raw, reference):
+    raw.mkdir(parents=True)
+    (raw / "custom").symlink_to(reference / "data/taskvis")
+    assert "45 are evaluation questions" in hvna("check", "-S", "study=custom").output
+    result = hvna("check", "-S", "study=custom", "-S", "model.name=mcan")
+    assert "needs training questions with answers" in result.output
