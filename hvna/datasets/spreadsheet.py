@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,12 @@ from hvna.core.files import find_files, read_text
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100  # lines; titles and export settings may come first
 _MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
-_COULD_BE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_SEPARATORS = {".": ", '", ",": ". '"}  # of thousands, by decimal mark
+
+
+def _number(mark: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{_SEPARATORS[mark]}][0-9]{{3}})+"
+    return rf"[-+]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?"
 
 
 @dataclass(frozen=True)
@@ -41,23 +47,26 @@ class Sheet:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """NaN where the value is missing. The decimal mark is a point or a comma."""
-        text = self.cells[column].str.replace("\N{MINUS SIGN}", "-")
+        text = self.cells[column].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
         missing = text.str.lower().isin(_MISSING)
-        text = text.mask(missing, "nan")
-        commas, points = (text.str.contains(mark, regex=False) for mark in ",.")
-        fix = "Save the column without thousands separators"
-        if points.any():
-            self.refuse(commas, column, f"has a comma, in a column that also has points. {fix}.")
-        marked = commas | points
-        # 1,234 beside 987 may be a thousand or one; beside 98,7 or 987,000 the mark is decimal.
-        whole = (~marked & ~missing).any() or (commas.any() and self.delimiter == ",")
-        if whole and text[marked].str.fullmatch(_COULD_BE_THOUSANDS).all():
-            self.refuse(
-                marked, column, f"may be thousands or a decimal. {fix}, or with 2 or 4 decimals."
-            )
-        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-        self.refuse(~missing & ~np.isfinite(values), column, "is not a number. Correct it.")
-        return values.to_numpy(np.float64)
+        text = text.mask(missing, "0")
+        # The column must read as a whole under one convention: 1,234.5 or 1.234,5.
+        fits = {mark: text.str.fullmatch(_number(mark)) for mark in ".,"}
+        marks = [mark for mark in fits if fits[mark].all()]
+        if not marks:
+            self.refuse(~fits["."] & ~fits[","], column, "is not a number. Correct it.")
+            rarer = ~max(fits.values(), key=lambda fit: fit.sum())
+            self.refuse(rarer, column, "has another decimal mark than the rest. Use one.")
+        marked = text.str.contains("[.,]")
+        if len(marks) == 2 and marked.any():
+            # Every mark has three digits after it. That is a format of three decimals only if no
+            # value goes without them, and if the mark does not also separate the fields.
+            marks = ["," if text.str.contains(",").any() else "."]
+            if not (marked | missing).all() or marks[0] == self.delimiter:
+                fix = "Save the column without thousands separators, or with 2 or 4 decimals."
+                self.refuse(marked, column, f"may be thousands or a decimal. {fix}")
+        plain = text.str.replace(f"[{_SEPARATORS[marks[0]]}]", "", regex=True).str.replace(",", ".")
+        return np.where(missing, np.nan, plain.astype(np.float64))
 
     def flags(self, column: str) -> "pd.Series[bool]":
         """True, false, or NA where the value is missing."""
@@ -86,7 +95,8 @@ def read_sheet(
     """`names` maps our column names to the file's, where they differ."""
     titles = {column: (names or {}).get(column, column) for column in (*required, *optional)}
     required = [column for column in titles if column in required or column in (names or {})]
-    lines = io.StringIO(read_text(path), newline=None)
+    text = normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
+    lines = io.StringIO(text, newline=None)
     header_line, delimiter, header = _find_header(path, lines, [titles[c] for c in required])
     keys = [_key(title) for title in header]
     places = {}
@@ -98,6 +108,9 @@ def read_sheet(
 
     lines.seek(0)
     rows = dict(_rows(path, islice(lines, header_line, None), delimiter, header, header_line))
+    first = next(iter(rows.values()), None)
+    if first and not first[places[required[0]]] and not re.search(r"\d", "".join(first)):
+        del rows[min(rows)]  # units, such as px and ms, under the header
     if not rows:
         raise InputError(f"{path} has a header and no rows. Export it again.")
     columns = {column: [row[at].strip() for row in rows.values()] for column, at in places.items()}

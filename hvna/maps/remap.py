@@ -11,7 +11,7 @@ from hvna.core.params import RemapParams
 from hvna.maps.paint import Floats, box_profiles, gaussian_profiles, masses, paint
 from hvna.maps.parallel import in_blocks
 
-_TOKENS_AT_ONCE = 512  # their profiles stay in the CPU's cache
+_TOKENS_AT_ONCE = 1024  # their profiles stay in the CPU's cache
 
 
 def remap(attention: Sequence[Attention], params: RemapParams) -> NDArray[np.float32]:
