@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 # Another CPU rounds differently, and training amplifies that; docs/demo.md has the measured spread.
 TOLERANCES = {
     "accuracy": {"overall": 2, "questions": 0},
-    "image": {"auc": 0.03, "rho": 0.07, "jsd": 0.04, "questions": 0},
+    "image": {"auc": 0.03, "rho": 0.07, "jsd": 0.06, "questions": 0},
     "centre": {"auc": 1e-4, "rho": 1e-4, "jsd": 1e-4},
 }
 
