@@ -79,6 +79,7 @@ stages:
       - data/images.parquet
     params:
       - remap.size
+      - resize
       - studies/${study}.yaml: [gaze]
     outs:
       - data/gaze
@@ -163,6 +164,7 @@ stages:
       - hvna/models/extract.py
       - hvna/models/mcan/layers.py
       - hvna/models/mcan/network.py
+      - hvna/models/mcan/sources.py
       - hvna/models/names.py
       - hvna/models/pretrained
       - hvna/models/ragged.py
@@ -196,7 +198,7 @@ stages:
     params:
       - remap
     outs:
-      - data/remapped.npz
+      - data/remapped
 
   resize:
     cmd: python -m stages.resize
@@ -210,32 +212,75 @@ stages:
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
-      - data/remapped.npz
+      - data/remapped
       - data/gaze
     params:
       - resize
     outs:
       - data/resized
 
+  probe:
+    cmd: python -m stages.probe
+    deps:
+      - stages/probe.py
+      - stages/common.py
+      - hvna/attention.py
+      - hvna/core
+      - hvna/datasets/images.py
+      - hvna/datasets/questions.py
+      - hvna/device.py
+      - hvna/features/store.py
+      - hvna/maps
+      - hvna/metrics/cells.py
+      - hvna/metrics/maps.py
+      - hvna/models/answering.py
+      - hvna/models/batch.py
+      - hvna/models/checkpoint.py
+      - hvna/models/mcan/layers.py
+      - hvna/models/mcan/network.py
+      - hvna/models/mcan/sources.py
+      - hvna/models/ragged.py
+      - hvna/models/trained.py
+      - hvna/models/vocabulary.py
+      - hvna/probes
+      - data/questions.parquet
+      - data/features
+      - data/model
+      - data/attention.parquet
+      - data/gaze
+    params:
+      - probe
+      - remap
+      - resize
+      - studies/${study}.yaml: [train.loss]
+    outs:
+      - data/probes.parquet
+
   score:
     cmd: python -m stages.score
     deps:
       - stages/score.py
       - stages/common.py
+      - hvna/attention.py
       - hvna/core
       - hvna/datasets/questions.py
       - hvna/datasets/submissions.py
       - hvna/datasets/vqa_text.py
+      - hvna/maps/parallel.py
       - hvna/maps/store.py
-      - hvna/metrics/accuracy.py
-      - hvna/metrics/cells.py
-      - hvna/metrics/grading.py
-      - hvna/metrics/maps.py
-      - hvna/metrics/scoring.py
+      - hvna/metrics
+      - hvna/report/cautions.py
       - hvna/report/results.py
+      - hvna/report/text_tables.py
+      - hvna/report/verdict.py
       - data/answer_key.parquet
       - data/predictions.parquet
+      - data/questions.parquet
+      - data/attention.parquet
+      - data/gaze
+      - data/remapped
       - data/resized
+      - data/probes.parquet
     params:
       - study
       - studies/${study}.yaml: [accuracy]
@@ -244,6 +289,11 @@ stages:
       - reports/predictions.json
       - reports/scores.parquet
       - reports/run.json
+      - reports/verdict.txt
+      - reports/summary.csv
+      - reports/breakdowns.csv
+      - reports/sweep.csv
+      - reports/faithfulness.csv
     metrics:
       - reports/metrics.json:
           cache: false

@@ -14,6 +14,9 @@ checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/c
   heads: 8
 extract:
   answer: all # the whole evaluation split, or only the questions with gaze
+  source: auto # for MCAN: reduction (auto), self, guided, rollout or gradient
+  layer: last # for self and guided: a number from 1, or last
+  head: mean # likewise, or the mean of all
 remap:
   size: 112
   kernel: box # box or gaussian; for regions only
@@ -23,3 +26,7 @@ remap:
 resize:
   size: 14
   method: area # area or bilinear
+probe: # optional analyses of MCAN
+  sweep: false # score every layer and head
+  faithfulness: false # remove tokens and see how far the answer's score falls
+  remove: 0.25 # the share of tokens removed

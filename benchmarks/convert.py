@@ -4,7 +4,6 @@ import base64
 import json
 import multiprocessing
 import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ import h5py
 import numpy as np
 import typer
 
+from benchmarks.timing import peak_gigabytes
 from hvna.core.params import FeatureSettings
 from hvna.features.convert import convert
 
@@ -44,8 +44,7 @@ def _write_tsv(folder: Path, size: float) -> None:
 def _convert(raw: Path) -> tuple[float, float]:
     start = time.perf_counter()
     convert(raw, raw, ["region"], FeatureSettings(), raw.with_name("shards"))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return time.perf_counter() - start, peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def main(gigabytes: float = 5) -> None:

@@ -1,5 +1,7 @@
-"""Timing two programs side by side."""
+"""Measuring time and memory."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 
@@ -15,3 +17,7 @@ def race(
             work()
             times.append(time.perf_counter() - start)
     return questions / min(seconds[0][1:]), questions / min(seconds[1][1:])
+
+
+def peak_gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

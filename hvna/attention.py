@@ -1,9 +1,9 @@
 """The attention table: what every model writes, and all that later steps know of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,9 @@ class Attention:
     is_region: NDArray[np.bool_]  # [T]; the other tokens are cells
     words: list[str]  # [W]: the question, split at white space
     word_weights: NDArray[np.float32]  # [W]
+
+    def uniform(self) -> Self:
+        return replace(self, weights=np.full_like(self.weights, 1 / len(self.weights)))
 
 
 def cell_boxes(rows: int, columns: int) -> NDArray[np.float64]:

@@ -27,7 +27,7 @@ def score(
         Path | None, typer.Option(metavar="DIR", help="For fixations: the images.")
     ] = None,
     questions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For fixations: each question's image.")
+        Path | None, typer.Option(metavar="FILE", help="Each question's image.")
     ] = None,
     blur: Annotated[
         float, typer.Option(metavar="PIXELS", help="For fixations: the Gaussian's sigma.")
@@ -86,3 +86,20 @@ def check(
     with exit_on_error():
         ready = StudyCheck(*load_run(overrides or ())).run()
     raise typer.Exit(0 if ready else 1)
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[str],
+        typer.Argument(metavar="RUN...", help="DVC experiments, result folders, or `workspace`."),
+    ],
+    form: Annotated[
+        Literal["text", "markdown", "csv", "latex"], typer.Option("--format", help="Of the table.")
+    ] = "text",
+) -> None:
+    """Put runs in one table, and test each against the first."""
+    from hvna.report.compare import compare_runs
+
+    with exit_on_error():
+        print(compare_runs(runs, form))

@@ -21,8 +21,16 @@ def model_files(params: Params, study: Study) -> dict[str, Path]:
     }
     given = {param: path.expanduser() for param, path in files.items() if path}
     if name not in TRAINED_HERE:
-        if checkpoint.path:
-            raise InputError("params.yaml: checkpoint.path is for MCAN. Set model.name=mcan.")
+        for key, used in {
+            "checkpoint.path": checkpoint.path,
+            "extract.source": params.extract.source != "auto",
+            "probe.sweep": params.probe.sweep,
+            "probe.faithfulness": params.probe.faithfulness,
+        }.items():
+            if used:
+                raise InputError(
+                    f"params.yaml: {key} is for MCAN. Unset it, or set model.name=mcan."
+                )
         return {"model.name": folder} if (folder := model_folder(name)) else {}
     for param, path in given.items():
         if not path.exists():

@@ -25,10 +25,10 @@ def main(params: Params, study: Study) -> None:
     if params.extract.answer == "gaze":
         questions = questions[questions["question_id"].isin(with_gaze)]
     image_folder = raw_folder(params, study, "images")
-    model, about = open_model(MODEL, FEATURES, image_folder, images, questions)
+    model, about = open_model(MODEL, FEATURES, image_folder, images, questions, params.extract)
     predictions, attention = extract(model, questions, images, with_gaze)
     write_table(PREDICTIONS, "predictions", predictions, model=about)
-    write_attention(ATTENTION, attention, model=about)
+    write_attention(ATTENTION, attention, model=about, extract=params.extract.model_dump())
     say(f"Answered {len(predictions):,} questions and kept the attention of {len(attention):,}.")
 
 

@@ -13,7 +13,9 @@ from stages.common import GAZE, GAZE_QUESTIONS, IMAGES, QUESTIONS, run
 
 def main(params: Params, study: Study) -> None:
     folder, questions = raw_folder(params, study, "gaze"), load_questions(QUESTIONS)
-    gaze = read_gaze(folder, study.gaze, questions, load_images(IMAGES), params.remap.size)
+    gaze = read_gaze(
+        folder, study.gaze, questions, load_images(IMAGES), params.remap.size, params.resize
+    )
     save_gaze(GAZE, gaze)
     # Extraction reads only this list, so a new blur does not repeat it.
     scored = pd.DataFrame({"question_id": gaze.maps.question_ids})

@@ -9,7 +9,8 @@ from stages.common import GAZE, REMAPPED, RESIZED, run
 
 def main(params: Params, study: Study) -> None:
     with replacing(RESIZED) as scratch:
-        for name, path in (("machine", REMAPPED), ("human", GAZE / "maps.npz")):
+        paths = {name: REMAPPED / f"{name}.npz" for name in ("machine", "uniform")}
+        for name, path in (paths | {"human": GAZE / "maps.npz"}).items():
             maps = Maps.load(path)
             small = resize(maps.values, params.resize.size, params.resize.method)
             notes = maps.notes | {"resize": params.resize.model_dump()}

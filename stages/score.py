@@ -1,32 +1,67 @@
 """Score attention against gaze, and predictions against answers."""
 
+from functools import partial
+
+from hvna.attention import read_attention
 from hvna.core.files import write_json
 from hvna.core.params import Params, Study
-from hvna.core.store import read_frame
-from hvna.datasets.questions import AnswerKey
+from hvna.core.store import read_frame, read_table
+from hvna.datasets.questions import AnswerKey, describe_questions, load_questions
 from hvna.datasets.submissions import write_submission
-from hvna.maps.store import Maps
-from hvna.metrics.grading import grade
-from hvna.metrics.scoring import score_maps
+from hvna.maps.store import Maps, Slices, read_rows
+from hvna.metrics.evaluation import Evidence, evaluate
+from hvna.metrics.grading import accuracy_interval, grade
 from hvna.report.results import write_results
-from stages.common import ANSWER_KEY, PREDICTIONS, REPORTS, RESIZED, run
+from stages.common import (
+    ANSWER_KEY,
+    ATTENTION,
+    GAZE,
+    PREDICTIONS,
+    PROBES,
+    QUESTIONS,
+    REMAPPED,
+    REPORTS,
+    RESIZED,
+    run,
+)
 
 
 def main(params: Params, study: Study) -> None:
     predictions = dict(read_frame(PREDICTIONS, "predictions").to_numpy().tolist())
-    key = AnswerKey.load(ANSWER_KEY).only(predictions)
+    key, questions = AnswerKey.load(ANSWER_KEY).only(predictions), load_questions(QUESTIONS)
     grades = grade(key, predictions, study.accuracy.rules)
+    accuracy = grades.summary | accuracy_interval(grades, questions)
 
-    machine, human = Maps.load(RESIZED / "machine.npz"), Maps.load(RESIZED / "human.npz")
-    scores = score_maps(machine, human)
-    scores["prediction"] = scores["question_id"].map(predictions)
-    scores["accuracy"] = scores["question_id"].map(grades.per_question)
+    machine, uniform, human = (
+        Maps.load(RESIZED / f"{n}.npz") for n in ("machine", "uniform", "human")
+    )
+    scored = describe_questions(questions, human.question_ids)
+    scored["prediction"] = scored["question_id"].map(predictions)
+    scored["accuracy"] = scored["question_id"].map(grades.per_question)
+    tables = {path.stem: read_frame(path, path.stem) for path in GAZE.glob("*.parquet")}
+    fine = {
+        "image": REMAPPED / "machine.npz",
+        "uniform": REMAPPED / "uniform.npz",
+        "human": GAZE / "maps.npz",
+    }
+    evidence = Evidence(
+        questions=scored,
+        machine=machine.values,
+        uniform=uniform.values,
+        human=human.values,
+        slices=Slices.load(GAZE / "slices.npz") if (GAZE / "slices.npz").exists() else None,
+        fixations=tables.get("fixations"),
+        fine={name: partial(read_rows, path) for name, path in fine.items()},
+        attention=read_attention(ATTENTION)[0] if "words" in tables else (),
+        reading=tables.get("words"),
+    )
     left_out = human.notes["left_out"]
-    if grades.summary:
+    if accuracy:
         left_out["predictions_not_graded"] = len(predictions) - len(key.rows)
-    settings = {"study": params.study, **machine.notes, "gaze": human.notes["gaze"]}
-    write_results(REPORTS, scores, left_out, settings, grades.summary)
-    write_json(REPORTS / "accuracy.json", grades.summary)
+    probes, notes = read_table(PROBES, "probes")
+    notes = {"study": params.study, **machine.notes, "gaze": human.notes["gaze"], **notes}
+    write_results(REPORTS, evaluate(evidence), left_out, notes, accuracy, probes.to_pandas())
+    write_json(REPORTS / "accuracy.json", accuracy)
     write_submission(REPORTS / "predictions.json", predictions, key.scorer)
 
 

@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from typer.testing import CliRunner
 
 from hvna.attention import Attention
 from hvna.cli import app
+from hvna.metrics.evaluation import Evidence, evaluate
+from hvna.metrics.summary import summarise
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,6 +24,14 @@ def attention(weights, boxes, is_region=True, size=(64, 48), question_id="q"):
     is_region = np.broadcast_to(is_region, weights.shape)
     boxes = np.asarray(boxes, float)
     return Attention(question_id, size, weights, boxes, is_region, ["a"], np.ones(1, np.float32))
+
+
+def summarised(machine, human, images=None, **more):
+    """The summary table of maps [N, S, S], each of an image of its own by default."""
+    ids = [str(row) for row in range(len(human))]
+    questions = pd.DataFrame({"question_id": ids, "image_id": ids if images is None else images})
+    scores = evaluate(Evidence(questions=questions, machine=machine, human=human, **more))
+    return summarise(scores.blocks, questions["image_id"].to_numpy())
 
 
 def hvna(*arguments):

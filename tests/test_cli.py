@@ -86,17 +86,3 @@ def test_air_d_centre_baseline(reference, tmp_path):
     _, metrics = score(tmp_path, "--machine", maps, "--human", maps)
     expected = {"rho": 0.641, "jsd": 0.254, "auc": 0.827, "questions": 1454}
     assert metrics["centre"] == pytest.approx(expected, abs=5e-4)
-
-
-def test_taskvis_centre_baseline(reference, tmp_path):
-    study = reference / "data/taskvis"
-    questions = study / "questions/questions.csv"
-    machine = save(
-        tmp_path / "m", **dict.fromkeys(pd.read_csv(questions)["question_id"], np.eye(3))
-    )
-    options = ["--images", study / "images", "--questions", questions, "--blur", 30]
-    _, metrics = score(
-        tmp_path / "out", "--machine", machine, "--human", study / "gaze/fixations.csv", *options
-    )
-    assert metrics["centre"]["questions"] == 45
-    assert metrics["centre"]["rho"] == pytest.approx(0.08, abs=0.02)

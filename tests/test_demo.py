@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from hvna.core.params import DemoSettings, RemapParams, load_study
+from hvna.core.params import DemoSettings, RemapParams, ResizeParams, load_study
 from hvna.datasets.demo.generate import generate
 from hvna.datasets.demo.scenes import COLOURS
 from hvna.datasets.images import describe_images, load_rgb
@@ -13,9 +13,8 @@ from hvna.gaze.readers import read_gaze
 from hvna.manifest import Hasher
 from hvna.maps.remap import remap
 from hvna.maps.resize import resize
-from hvna.maps.store import Maps
-from hvna.metrics.scoring import score_maps, summarise
-from tests.helpers import ROOT, attention
+from hvna.report.verdict import describe_verdict
+from tests.helpers import ROOT, attention, summarised
 
 STUDY = load_study("demo", ROOT / "studies")
 
@@ -62,9 +61,9 @@ def test_answers_are_true_of_the_drawn_scene(demo, records):
 def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does_not(demo, records):
     questions = read_questions(demo / "questions", STUDY.questions)[0]
     images = describe_images(demo / "images", questions["image_id"])
-    gaze = read_gaze(demo / "gaze", STUDY.gaze, questions, images, 112).maps
+    gaze = read_gaze(demo / "gaze", STUDY.gaze, questions, images, 112, ResizeParams()).maps
     assert gaze.notes["simulated"]
-    human = Maps(gaze.question_ids, resize(gaze.values, 14))
+    human = resize(gaze.values, 14)
     planted = []
     for record in records.values():
         size = record["scene"]["width"], record["scene"]["height"]
@@ -73,9 +72,12 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
     maps = resize(remap(planted, RemapParams(kernel="gaussian")), 14)
 
     def scores(values):
-        summary = summarise(score_maps(Maps(list(records), values), human))
-        print(summary)
-        return summary["image"], summary["centre"]
+        means = summarised(values, human)["mean"]
+        return means["image"], means["centre"]
+
+    verdict = describe_verdict(summarised(maps, human, [r["imageId"] for r in records.values()]))
+    assert verdict[0].startswith("Does it follow the image? Yes")
+    assert verdict[1].startswith("Does it follow the question? Yes")
 
     ours, centre = scores(maps)
     assert ours["auc"] > centre["auc"] + 0.1

@@ -3,10 +3,11 @@ import pytest
 from PIL import Image
 
 from hvna.core.errors import InputError
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, ResizeParams
 from hvna.datasets.questions import Question, question_frame
 from hvna.gaze.map_files import read_map
 from hvna.gaze.readers import read_gaze
+from hvna.maps.resize import resize
 
 RAMP = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
 
@@ -25,6 +26,7 @@ def air_d(tmp_path, question_ids, maps="fixmaps"):
         question_frame(questions, tmp_path),
         {},
         12,
+        ResizeParams(),
     )
 
 
@@ -39,6 +41,8 @@ def test_air_d_maps_join_and_the_rest_is_counted(tmp_path):
         "files_not_maps": 0,
         "empty_viewings": 0,
     }
+    assert gaze.slices.labels.to_numpy().tolist() == [["001", "viewer_answer", "right"]]
+    np.testing.assert_allclose(gaze.slices.values, resize(gaze.maps.values[:, ::-1], 14), rtol=1e-6)
     correct = air_d(tmp_path, ["001"], "fixmaps_corr")
     np.testing.assert_equal(correct.maps.values[0], gaze.maps.values[0, ::-1])
 

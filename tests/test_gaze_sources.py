@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from hvna.core.errors import InputError
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, ResizeParams
 from hvna.gaze.pickles import read_pickled_frame
 from hvna.gaze.readers import open_gaze
 from hvna.maps.resize import resize
@@ -16,7 +16,7 @@ from tests.helpers import ROOT, RunsCode
 
 def read(folder, source, subset, size=None, **more):
     opened = open_gaze(folder, GazeSettings(format=source, subset=subset, **more))
-    return opened.read(dict.fromkeys(sorted(opened.question_ids), size), 14)
+    return opened.read(dict.fromkeys(sorted(opened.question_ids), size), 14, ResizeParams())
 
 
 def by_the_recipe(fixations):
@@ -57,6 +57,8 @@ def test_mhug_pickles_and_generated_maps_follow_the_recipe(tmp_path, condition, 
         np.testing.assert_allclose(gaze.maps.values, resize(expected, 14), atol=1e-5)
         assert gaze.left_out["empty_viewings"] == 2
         assert gaze.words["dwell"].tolist() == [100, 0, 250] * 6
+    assert pickled.slices.labels.equals(generated.slices.labels)
+    np.testing.assert_allclose(pickled.slices.values, generated.slices.values, atol=1e-5)
     assert pickled.words["word"].tolist()[:3] == ["Is", "it", "red?"]
     assert len(pickled.fixations) == 16
     assert pickled.left_out["fixations_off_image"] == (24 if "jr" in condition else 6)

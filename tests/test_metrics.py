@@ -11,9 +11,9 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from hvna import metrics
-from hvna.maps.store import Maps
 from hvna.metrics.accuracy import answer_scores, soft_scores
-from hvna.metrics.scoring import centre_map, score_maps, summarise
+from hvna.metrics.baselines import centre_map
+from tests.helpers import summarised
 
 ON_FIXATIONS = ("nss", "auc_fixations", "shuffled_auc")
 
@@ -107,20 +107,11 @@ def test_centre_ranks_as_exact_distances_do():
 def test_the_baseline_is_averaged_over_the_questions_that_the_model_was_scored_on():
     human = np.random.default_rng(0).random((3, 5, 5), np.float32)
     machine = np.stack([human[0], np.ones((5, 5)), np.zeros((5, 5))], dtype=np.float32)
-    summary = summarise(score_maps(Maps(list("abc"), machine), Maps(list("cba"), human[::-1])))
-    centre = np.stack([centre_map(5)] * 3)
-    assert summary["image"] | {"jsd": 0} == {
-        "auc": 0.75,
-        "rho": 1,
-        "jsd": 0,
-        "questions": 2,
-        "undefined": 1,
-        "undefined_rho": 1,
-    }
-    assert summary["centre"]["rho"] == pytest.approx(metrics.rho(centre, human)[0], abs=1e-6)
-    assert summary["centre"]["jsd"] == pytest.approx(
-        metrics.jsd(centre, human)[:2].mean(), abs=1e-6
-    )
+    summary, centre = summarised(machine, human), np.stack([centre_map(5)] * 3)
+    assert summary["mean"]["image"][["auc", "rho"]].tolist() == [0.75, 1]
+    assert summary["questions"]["centre"][["auc", "rho"]].tolist() == [2, 1]
+    assert summary["mean"]["centre", "rho"] == pytest.approx(metrics.rho(centre, human)[0])
+    assert summary["mean"]["centre", "jsd"] == pytest.approx(metrics.jsd(centre, human)[:2].mean())
 
 
 def test_answers():
@@ -129,7 +120,9 @@ def test_answers():
 
 
 def test_scoring_does_not_load_torch():
-    modules = "hvna.report.external, stages.gaze, stages.remap, stages.resize, stages.score"
+    modules = (
+        "hvna.report.external, stages.gaze, stages.remap, stages.resize, stages.probe, stages.score"
+    )
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,

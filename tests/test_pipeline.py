@@ -1,5 +1,6 @@
 """The pipeline through DVC, on a shrunken demo."""
 
+import io
 import json
 import shutil
 
@@ -33,25 +34,41 @@ def test_only_what_reads_a_change_runs_again(checkout, tmp_path):
     gaze.symlink_to(shutil.move(gaze, tmp_path / "elsewhere"))
     before, table = checkout.metrics, tmp_path / "elsewhere/fixations.csv"
     table.write_text(table.read_text() + "00000001,sim1,5,5,9000,0,1\n")
-    assert checkout.repro() == ["inputs", "gaze", "resize", "score"]
+    assert checkout.repro() == ["inputs", "gaze", "resize", "probe", "score"]
     assert checkout.metrics["image"]["jsd"] != before["image"]["jsd"]
 
 
 def test_experiments(checkout):
     grid = checkout.metrics
     ran = checkout.experiment("model.feature=region", "remap.kernel=gaussian")
-    assert ran == ["inputs", "convert", "train", "extract", "remap", "resize", "score"]
+    assert ran == ["inputs", "convert", "train", "extract", "remap", "resize", "probe", "score"]
     assert "against simulated gaze" in checkout.output
     diff = json.loads(checkout.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
     for key in ("auc", "rho", "jsd"):
         assert diff[f"image.{key}"]["old"] == grid["image"][key] != diff[f"image.{key}"]["new"]
 
     wide = checkout.metrics
-    assert checkout.experiment("remap.sigma=10") == ["inputs", "remap", "resize", "score"]
+    assert checkout.experiment("remap.sigma=10") == ["inputs", "remap", "resize", "probe", "score"]
     assert checkout.metrics["image"]["rho"] != wide["image"]["rho"]
     assert "train" not in checkout.experiment("model.feature=grid")
     assert checkout.metrics == grid
     assert "data/" not in checkout.run("git", "log", "--all", "--name-only")
+
+
+@pytest.mark.slow
+def test_sources_probes_and_comparing_experiments(checkout):
+    checkout.run("dvc", "exp", "run", "-n", "rolled", "-S", "extract.source=rollout")
+    rolled = checkout.metrics
+    ran = checkout.experiment("extract.source=auto", "probe.sweep=true", "probe.faithfulness=true")
+    assert ran == ["inputs", "probe", "score"]
+    assert "Best head on half of the images" in checkout.output
+    assert len(pd.read_csv(checkout.folder / "reports/sweep.csv")) == 8
+    assert len(pd.read_csv(checkout.folder / "reports/faithfulness.csv")) == 3
+    output = checkout.run("hvna", "compare", "workspace", "rolled", "--format", "csv")
+    table = pd.read_csv(io.StringIO(output), index_col=["metric", "run"])
+    assert table["mean"]["rho", "rolled"] == pytest.approx(rolled["image"]["rho"], abs=1e-5)
+    assert table["difference"]["accuracy", "rolled"] == 0 != table["difference"]["rho", "rolled"]
+    assert "neither a folder" in checkout.run("hvna", "compare", "workspace", "nope", ok=False)
 
 
 def test_bad_input_stops_with_one_message_before_training(checkout):
@@ -70,6 +87,7 @@ def test_bad_input_stops_with_one_message_before_training(checkout):
     assert "no question in common" in checkout.output
 
 
+@pytest.mark.slow
 def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_path):
     study = tmp_path / "my data/custom"
     for name in ("questions", "gaze"):

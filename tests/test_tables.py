@@ -7,7 +7,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from hvna.core.errors import InputError
-from hvna.core.params import GazeSettings, QuestionSettings
+from hvna.core.params import GazeSettings, QuestionSettings, ResizeParams
 from hvna.datasets.readers import read_questions
 from hvna.gaze.table import open_fixation_tables
 from hvna.maps.resize import resize
@@ -19,7 +19,9 @@ SIZES = {"007": (100, 2000), "NA": (10, 10)}
 def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
     path = tmp_path / "fixations.csv"
     path.write_bytes(text.encode(encoding))
-    return open_fixation_tables(path, GazeSettings(format="table", **settings)).read(sizes, 14)
+    return open_fixation_tables(path, GazeSettings(format="table", **settings)).read(
+        sizes, 14, ResizeParams()
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,12 @@ def test_maps_agree_with_blurring_each_viewer_at_full_size(tmp_path):
 
 def questions(tmp_path, text):
     (tmp_path / "Questions.CSV").write_text(text)
-    return read_questions(tmp_path, QuestionSettings(format="table"))[0].to_numpy().tolist()
+    return (
+        read_questions(tmp_path, QuestionSettings(format="table"))[0]
+        .iloc[:, :5]
+        .to_numpy()
+        .tolist()
+    )
 
 
 def test_a_table_of_questions(tmp_path):

@@ -72,6 +72,15 @@ class CheckpointParams(Settings):
 
 class ExtractParams(Settings):
     answer: Literal["all", "gaze"] = "all"
+    source: Literal["auto", "reduction", "self", "guided", "rollout", "gradient"] = "auto"
+    layer: PositiveInt | Literal["last"] = "last"
+    head: PositiveInt | Literal["mean"] = "mean"
+
+
+class ProbeParams(Settings):
+    sweep: bool = False
+    faithfulness: bool = False
+    remove: float = Field(default=0.25, gt=0, lt=1)
 
 
 class RemapParams(Settings):
@@ -96,6 +105,7 @@ class Params(Settings):
     extract: ExtractParams = ExtractParams()
     remap: RemapParams = RemapParams()
     resize: ResizeParams = ResizeParams()
+    probe: ProbeParams = ProbeParams()
 
     @model_validator(mode="after")
     def _resize_only_shrinks(self) -> Self:
@@ -116,7 +126,7 @@ class QuestionSettings(Settings):
     train: str = "train"
     eval: str = "val"
     holdout: float = Field(default=0.2, gt=0, lt=1)
-    columns: dict[Literal["question_id", "image", "question", "answer", "split"], str] = {}
+    columns: dict[Literal["question_id", "image", "question", "answer", "split", "type"], str] = {}
 
 
 class FeatureSettings(Settings):

@@ -70,7 +70,8 @@ def read_gqa_file(path: Path, choices: Path | None = None) -> tuple[pd.DataFrame
     )
     if choices is not None:
         rows = rows.join(_choices(choices, graded))
-    return _questions(records, "eval", path), AnswerKey("gqa", rows)
+    types = [record.types.get("structural") for record in records.values()]
+    return _questions(records, "eval", path).assign(type=pd.Series(types)), AnswerKey("gqa", rows)
 
 
 def _questions(records: Mapping[str, _Record], split: Split, path: Path) -> pd.DataFrame:

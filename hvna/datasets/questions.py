@@ -19,6 +19,7 @@ class Question(NamedTuple):
     question: str
     answers: list[str]  # as training targets: one per person who answered, or none
     split: Split | None  # None where the source does not say
+    type: str | None = None  # for breakdowns
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ def load_questions(path: Path) -> pd.DataFrame:
 
 def in_split(questions: pd.DataFrame, split: Split) -> pd.DataFrame:
     return questions[questions["split"] == split].reset_index(drop=True)
+
+
+def describe_questions(questions: pd.DataFrame, question_ids: list[str]) -> pd.DataFrame:
+    """What results record of these questions, in this order."""
+    wanted = pd.DataFrame({"question_id": question_ids})
+    return wanted.merge(questions[["question_id", "image_id", "question", "type"]])
 
 
 def overlap(questions: pd.DataFrame) -> dict[str, int]:

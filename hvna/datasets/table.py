@@ -24,14 +24,17 @@ def read_question_file(
     path: Path, settings: QuestionSettings | None = None
 ) -> tuple[pd.DataFrame, AnswerKey]:
     """Without `settings` the table is outside any study, and its `split` column is not read."""
-    sheet = read_sheet(path, _REQUIRED, ("answer", "split"), settings.columns if settings else {})
+    sheet = read_sheet(
+        path, _REQUIRED, ("answer", "split", "type"), settings.columns if settings else {}
+    )
     ids, images, texts = (sheet.text(name) for name in _REQUIRED)
     sheet.refuse(ids.duplicated(), "question_id", "appears twice. Give each question one row.")
     # Models answer in lower case.
     answers = [[a.lower()] if a else [] for a in sheet.cells.get("answer", [""] * len(ids))]
     splits = _splits(sheet, settings) if settings and "split" in sheet.cells else [None] * len(ids)
+    types = [kind or None for kind in sheet.cells.get("type", [""] * len(ids))]
     questions = question_frame(
-        map(Question, ids, map(image_id_of, images), texts, answers, splits), path
+        map(Question, ids, map(image_id_of, images), texts, answers, splits, types), path
     )
     answered = questions.loc[questions["answers"].map(len) > 0, ["question_id", "answers"]]
     return questions, AnswerKey("exact", answered)

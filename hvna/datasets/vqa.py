@@ -83,7 +83,8 @@ def read_vqa_files(
         Question(id_, str(q.image_id), q.question, list(map(normalise, given.get(id_, ()))), split)
         for id_, q in zip(ids, asked, strict=True)
     )
-    return question_frame(questions, path), key
+    types = dict(zip(key.rows["question_id"], key.rows["per_question_type"], strict=True))
+    return question_frame(questions, path).assign(type=pd.Series(ids).map(types)), key
 
 
 def read_vqa_key(path: Path | None) -> AnswerKey:

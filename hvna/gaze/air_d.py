@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,51 @@ import pandas as pd
 
 from hvna.core.console import progress
 from hvna.core.errors import InputError
-from hvna.core.files import find_files, find_optional, read_text
-from hvna.core.params import GazeSettings
+from hvna.core.files import files_under, find_files, find_optional, read_text
+from hvna.core.params import GazeSettings, ResizeParams
+from hvna.datasets.images import Size
 from hvna.gaze.map_files import MapFolder, find_folder
 from hvna.gaze.pixels import PixelFixations
-from hvna.gaze.source import Source
+from hvna.gaze.source import Gaze, Source
 from hvna.maps.paint import Floats
+from hvna.maps.resize import resize
+from hvna.maps.store import Slices
+
+_SLICES = {
+    "_corr": ("viewer_answer", "right"),
+    "_incorr": ("viewer_answer", "wrong"),
+    **{f"_{second}s": ("second", f"{second}-{second + 1}") for second in range(3)},
+}
 
 
 def open_air_d(folder: Path, settings: GazeSettings) -> Source:
     """The subset is `scanpaths` or a folder of maps: `fixmaps`, `fixmaps_incorr_1s` and so on."""
     if settings.subset == "scanpaths":
         return _scanpaths(folder, settings)
-    return MapFolder(find_folder(folder, settings.subset, "Unpack AiR-D's saliency maps there"))
+    return _MapSets(folder, settings.subset)
+
+
+class _MapSets(MapFolder):
+    """One folder of maps, sliced by the folders that extend its name."""
+
+    def __init__(self, root: Path, subset: str) -> None:
+        super().__init__(find_folder(root, subset, "Unpack AiR-D's saliency maps there"))
+        folders = {path.parent.name: path.parent for path in files_under(root)}
+        self._sets = {
+            label: MapFolder(folders[subset + ending])
+            for ending, label in _SLICES.items()
+            if subset + ending in folders
+        }
+
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
+        slices = []
+        for (by, group), folder in self._sets.items():
+            present = {name: None for name in sizes if name in folder.files}
+            maps = folder.read(present, size, scored).maps
+            values = resize(maps.values, scored.size, scored.method)
+            slices.append(Slices.of(maps.question_ids, by, [group] * len(values), values))
+        gaze = super().read(sizes, size, scored)
+        return replace(gaze, slices=Slices.join(slices)) if slices else gaze
 
 
 def _scanpaths(folder: Path, settings: GazeSettings) -> PixelFixations:

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from hvna.core.console import progress
 from hvna.core.errors import InputError, some
 from hvna.core.files import files_under
+from hvna.core.params import ResizeParams
 from hvna.datasets.images import Size, open_image
 from hvna.gaze.source import Gaze
 from hvna.maps.resize import resize
-from hvna.maps.store import Maps
+from hvna.maps.store import Maps, Slices
 
 _SUFFIXES = (".png", ".npy")
 
@@ -43,17 +44,26 @@ class MapFolder:
             raise InputError(f"{folder} has no maps: no .png or .npy named by a question id.")
         self.question_ids = list(self.files)
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
         """Each map covers its whole image, whatever its own size."""
         values, empty = np.zeros((len(sizes), size, size), np.float32), 0
+        viewers = {}
         for row, question_id in enumerate(progress(list(sizes), "Reading maps")):
-            paths = self.files[question_id].values()
-            maps = [resize(read_map(path, self._grey)[None], size)[0] for path in paths]
-            if viewed := [one for one in maps if one.any()]:
-                values[row] = np.mean(viewed, 0, np.float64)
+            files = self.files[question_id]
+            maps = {
+                viewer: resize(read_map(files[viewer], self._grey)[None], size) for viewer in files
+            }
+            if viewed := {viewer: one for viewer, one in maps.items() if one.any()}:
+                values[row] = np.mean(list(viewed.values()), 0, np.float64)
                 empty += len(maps) - len(viewed)
+            for viewer in filter(None, viewed):
+                viewers[question_id, viewer] = resize(viewed[viewer], scored.size, scored.method)[0]
+        slices = None
+        if viewers:
+            question_ids, names = zip(*viewers, strict=True)
+            slices = Slices.of(question_ids, "viewer", names, np.array(list(viewers.values())))
         left_out = {"files_not_maps": self._other_files, "empty_viewings": empty}
-        return Gaze(Maps(list(sizes), values), left_out=left_out)
+        return Gaze(Maps(list(sizes), values), left_out=left_out, slices=slices)
 
 
 def find_folder(root: Path, name: str, fix: str) -> Path:

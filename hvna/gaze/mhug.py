@@ -9,7 +9,7 @@ import pandas as pd
 
 from hvna.core.errors import InputError, some
 from hvna.core.files import find_file, find_files, find_optional
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, ResizeParams
 from hvna.datasets.images import Size
 from hvna.gaze.fixations import fixation_maps
 from hvna.gaze.map_files import MapFolder, find_folder, read_npy
@@ -78,7 +78,7 @@ class _Pickles:
         if missing := sorted(set(self.question_ids) - set(self._images["question_id"])):
             raise InputError(f"{boxes} has no image box for question {some(missing)}. Replace it.")
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
         gaze = self._gaze[self._gaze["question_id"].isin(list(sizes))]
         viewings = gaze[_VIEWING].drop_duplicates()
         gaze = gaze[gaze["eye"] == gaze["accurate_eye"]]
@@ -93,14 +93,16 @@ class _Pickles:
         points = ((np.trunc(rows[["x", "y"]].to_numpy() - origins) + 0.5) / canvas).clip(0, 1)
         fixations = rows[[*_VIEWING, "duration"]].assign(x=points[:, 0], y=points[:, 1])
         sigmas = rows[["ppd_x", "ppd_y"]].to_numpy() / _SIGMAS_PER_DEGREE / canvas
-        maps = Maps(list(sizes), fixation_maps(fixations, sigmas, list(sizes), size))
+        values, slices = fixation_maps(fixations, sigmas, list(sizes), size, scored)
         left_out = {
             "fixations_incomplete": int((~complete).sum()),
             "fixations_off_image": int(complete.sum()) - len(rows),
             "empty_viewings": len(viewings) - len(rows[_VIEWING].drop_duplicates()),
         }
         reading = gaze[gaze["plate"].isin(["txtplate", "plate"])]
-        return Gaze(maps, fixations, left_out, self._dwell(viewings, reading))
+        return Gaze(
+            Maps(list(sizes), values), fixations, left_out, self._dwell(viewings, reading), slices
+        )
 
     def _dwell(self, viewings: pd.DataFrame, reading: pd.DataFrame) -> pd.DataFrame:
         words = self._boxes[self._boxes["row"] >= _FIRST_WORD_ROW].copy()
@@ -121,7 +123,7 @@ class _Pickles:
 class _Generated(MapFolder):
     """`img-attmap/q<question>_p<viewer>.npy`, with word dwell from `txt-attmap` if it is there."""
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
         rows = [
             (question_id, viewer, position, float(dwell))
             for question_id in sizes
@@ -130,4 +132,4 @@ class _Generated(MapFolder):
             for position, dwell in enumerate(read_npy(text, 1))
         ]
         words = pd.DataFrame(rows, columns=[*_VIEWING, "position", "dwell"]) if rows else None
-        return replace(super().read(sizes, size), words=words)
+        return replace(super().read(sizes, size, scored), words=words)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hvna.core.errors import InputError, some
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, ResizeParams
 from hvna.datasets.images import Size
 from hvna.gaze.fixations import fixation_maps
 from hvna.gaze.source import Gaze
@@ -24,9 +24,10 @@ class PixelFixations:
     settings: GazeSettings
     left_out: dict[str, int] = field(default_factory=dict)
     simulated: bool = False
+    words: pd.DataFrame | None = None
     in_pixels: bool = True
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
         if unknown := [question_id for question_id, known in sizes.items() if known is None]:
             raise InputError(
                 f"{self.path} is in pixels, but the image of question {some(unknown)} was not "
@@ -45,13 +46,15 @@ class PixelFixations:
                 "with gaze.screen and gaze.shown in the study's preset."
             )
         fixations = rows.assign(x=points[:, 0], y=points[:, 1])[kept]
-        values = fixation_maps(fixations, self.settings.blur / pixels[kept], list(sizes), size)
+        values, slices = fixation_maps(
+            fixations, self.settings.blur / pixels[kept], list(sizes), size, scored
+        )
         left_out = self.left_out | {
             "fixations_incomplete": int((~recorded).sum()),
             "fixations_off_image": int((recorded & ~kept).sum()),
         }
         notes = {"blur": self.settings.blur, "simulated": self.simulated}
-        return Gaze(Maps(list(sizes), values, notes), fixations, left_out)
+        return Gaze(Maps(list(sizes), values, notes), fixations, left_out, self.words, slices)
 
 
 def _as_fractions(points: Floats, image_sizes: Floats, settings: GazeSettings) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from hvna.core.files import replacing
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, ResizeParams
 from hvna.core.store import write_table
 from hvna.datasets.images import Images
 from hvna.datasets.questions import in_split
@@ -42,12 +42,17 @@ def join_gaze(source: Source, questions: pd.DataFrame) -> tuple[list[str], dict[
 
 
 def read_gaze(
-    folder: Path, settings: GazeSettings, questions: pd.DataFrame, images: Images, size: int
+    folder: Path,
+    settings: GazeSettings,
+    questions: pd.DataFrame,
+    images: Images,
+    size: int,
+    resizing: ResizeParams,
 ) -> Gaze:
     """Gaze for the evaluation split; all other gaze is counted in `left_out`."""
     source = open_gaze(folder, settings)
     scored, left_out = join_gaze(source, questions)
-    gaze = source.read(image_sizes(scored, questions, images), size)
+    gaze = source.read(image_sizes(scored, questions, images), size, resizing)
     notes = settings.model_dump(
         include={"format", "subset", "screen", "shown"}, exclude_defaults=True
     )
@@ -60,6 +65,8 @@ def save_gaze(folder: Path, gaze: Gaze) -> None:
     with replacing(folder) as scratch:
         maps = replace(gaze.maps, notes={"gaze": notes, "left_out": gaze.left_out})
         maps.save(scratch / "maps.npz")
+        if gaze.slices is not None:
+            gaze.slices.save(scratch / "slices.npz")
         for name, table in (("fixations", gaze.fixations), ("words", gaze.words)):
             if table is not None:
                 write_table(scratch / f"{name}.parquet", name, table, **notes)

@@ -8,8 +8,9 @@ from typing import Protocol
 import pandas as pd
 
 from hvna.core.errors import InputError, some
+from hvna.core.params import ResizeParams
 from hvna.datasets.images import Images, Size
-from hvna.maps.store import Maps
+from hvna.maps.store import Maps, Slices
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Gaze:
     left_out: dict[str, int] = field(default_factory=dict)
     # question_id, viewer, position and dwell of each word of the question, and its text if known
     words: pd.DataFrame | None = None
+    slices: Slices | None = None
 
 
 class Source(Protocol):
@@ -27,8 +29,8 @@ class Source(Protocol):
     question_ids: list[str]
     in_pixels: bool  # whether `read` needs the images' sizes
 
-    def read(self, sizes: Mapping[str, Size | None], size: int) -> Gaze:
-        """Maps [N, size, size] for these questions, given their images' sizes where known."""
+    def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
+        """Maps [N, size, size], and slices as `scored`, given each question's image size."""
 
 
 def common_ids(source: Source, other_ids: Collection[str], other: str) -> list[str]:

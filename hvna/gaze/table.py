@@ -8,6 +8,7 @@ from hvna.core.errors import InputError
 from hvna.core.params import GazeSettings
 from hvna.datasets.spreadsheet import find_sheets, read_sheet
 from hvna.gaze.pixels import PixelFixations
+from hvna.gaze.reading import is_reading_table, read_reading_table
 
 _REQUIRED = ("question_id", "viewer", "x", "y")
 _OPTIONAL = ("duration", "start", "correct", "simulated")
@@ -16,6 +17,11 @@ _OPTIONAL = ("duration", "start", "correct", "simulated")
 def open_fixation_tables(path: Path, settings: GazeSettings) -> PixelFixations:
     """One table, or a folder of them, such as one export per viewer."""
     paths = [path] if path.is_file() else find_sheets(path, ", ".join(_REQUIRED))
+    reading = [read_reading_table(one) for one in paths if is_reading_table(one)]
+    paths = [one for one in paths if not is_reading_table(one)]
+    if len(reading) > 1 or not paths:
+        raise InputError(f"{path} needs a table of fixations, and at most one called words.")
+    words, simulated_words = reading[0] if reading else (None, False)
     tables = {str(one): _read_table(one, settings) for one in paths}
     _refuse_mismatches(tables)
     rows = pd.concat(tables.values(), ignore_index=True)
@@ -34,7 +40,9 @@ def open_fixation_tables(path: Path, settings: GazeSettings) -> PixelFixations:
             rows, repeated = rows[~repeats], int(repeats.sum())
     left_out = {"rows_without_question_id": int(between.sum()), "repeated_samples": repeated}
     question_ids = rows["question_id"].unique().tolist()
-    return PixelFixations(where, question_ids, rows, settings, left_out, simulated)
+    return PixelFixations(
+        where, question_ids, rows, settings, left_out, simulated or simulated_words, words
+    )
 
 
 def _read_table(path: Path, settings: GazeSettings) -> pd.DataFrame:

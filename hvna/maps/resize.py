@@ -15,7 +15,7 @@ _CELLS_AT_ONCE = 2**19  # keeps the float64 copy in the CPU's cache
 def resize(maps: NDArray[Any], size: int, method: ResizeMethod = "area") -> NDArray[np.float32]:
     """[N, H, W] to [N, size, size]. `area` keeps each map's sum."""
     count, height, width = maps.shape
-    down, across = _weights(height, size, method), _weights(width, size, method)
+    down, across = resize_matrix(height, size, method), resize_matrix(width, size, method)
     resized = np.empty((count, size, size), np.float32)
 
     def resize_block(rows: slice) -> None:
@@ -26,7 +26,7 @@ def resize(maps: NDArray[Any], size: int, method: ResizeMethod = "area") -> NDAr
 
 
 @lru_cache(maxsize=64)
-def _weights(source: int, target: int, method: ResizeMethod) -> NDArray[np.float64]:
+def resize_matrix(source: int, target: int, method: ResizeMethod) -> NDArray[np.float64]:
     """[target, source]: what each source cell gives to each target cell."""
     sources, targets = np.arange(source), np.arange(target)[:, None]
     if method == "area":

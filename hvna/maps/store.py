@@ -5,20 +5,17 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from hvna.core.store import Notes, map_arrays, write_arrays
 
 
 @dataclass(frozen=True)
 class Maps:
-    question_ids: list[str]
+    question_ids: list[str]  # sorted, so the rows of all of a run's files line up
     values: NDArray[np.float32]  # [N, S, S]
     notes: Notes = field(default_factory=dict)  # how they were made; travels on to the results
-
-    def select(self, question_ids: list[str]) -> NDArray[np.float32]:
-        row_of = {question_id: row for row, question_id in enumerate(self.question_ids)}
-        return self.values[[row_of[question_id] for question_id in question_ids]]
 
     def save(self, path: Path) -> None:
         arrays = {"question_ids": np.array(self.question_ids, np.str_), "maps": self.values}
@@ -28,3 +25,41 @@ class Maps:
     def load(cls, path: Path) -> Self:
         arrays, notes = map_arrays(path, "maps")
         return cls(arrays["question_ids"].tolist(), arrays["maps"], notes)
+
+
+def read_rows(path: Path, rows: slice) -> NDArray[np.float32]:
+    """Some maps of a file. The mapping ends here, so memory does not grow with the file."""
+    return np.array(map_arrays(path, "maps")[0]["maps"][rows])
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Human maps from a part of a question's gaze, at the scored size."""
+
+    labels: pd.DataFrame  # question_id; `by`: viewer, viewer_answer or second; `group`: which one
+    values: NDArray[np.float32]  # [N, S, S]
+
+    @classmethod
+    def of(
+        cls, question_ids: ArrayLike, by: str, groups: ArrayLike, values: NDArray[np.float32]
+    ) -> Self:
+        labels = pd.DataFrame({"question_id": question_ids, "by": by, "group": groups}, dtype="str")
+        return cls(labels, values)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        labels = pd.concat([part.labels for part in parts], ignore_index=True)
+        return cls(labels, np.concatenate([part.values for part in parts]))
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        return type(self)(self.labels[kept].reset_index(drop=True), self.values[kept])
+
+    def save(self, path: Path) -> None:
+        labels = {str(name): np.array(self.labels[name].tolist(), np.str_) for name in self.labels}
+        write_arrays(path, "slices", {"maps": self.values, **labels})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, _ = map_arrays(path, "slices")
+        values = arrays.pop("maps")
+        return cls(pd.DataFrame(arrays, dtype="str"), values)

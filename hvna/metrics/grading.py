@@ -10,6 +10,7 @@ from hvna.core.params import VqaRules
 from hvna.datasets.questions import AnswerKey
 from hvna.datasets.vqa_text import normalise, strip_punctuation, trim
 from hvna.metrics.accuracy import answer_scores
+from hvna.metrics.statistics import estimate
 
 
 @dataclass(frozen=True)
@@ -85,3 +86,12 @@ def _distribution(rows: pd.DataFrame) -> float:
     chi_square = ((true - predicted.to_numpy()) ** 2 / true).groupby(level=0).sum()
     sizes = true.groupby(level=0).sum()
     return float((chi_square * sizes).sum() / sizes.sum() / 100)
+
+
+def accuracy_interval(grades: Grades, questions: pd.DataFrame) -> dict[str, float]:
+    """`low` and `high` in percent, if there are enough images for an interval."""
+    if grades.per_question.empty:
+        return {}
+    images = questions.set_index("question_id")["image_id"][grades.per_question.index].to_numpy()
+    bounds = estimate(100 * grades.per_question.to_frame(), images).iloc[0][["low", "high"]]
+    return {str(name): round(bound, 2) for name, bound in bounds.dropna().items()}

@@ -1,58 +1,143 @@
-"""A run's scores: each question's, their means, and the centre baseline beside them."""
+"""Each question's scores: the model's, its floors' and the human ceiling's.
 
+A block is a frame with one row per question and one column per metric.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hvna.core.errors import InputError
-from hvna.maps.store import Maps
-from hvna.metrics.maps import auc, jsd, rho
+from hvna.maps.parallel import in_blocks
+from hvna.maps.store import Slices
+from hvna.metrics.baselines import Pairs, centre_map, other_questions
+from hvna.metrics.cells import Cells, Floats
+from hvna.metrics.fixations import NAMES, SortedMap
+from hvna.metrics.maps import auc, cc, jsd, kl, rho, sim
 
-METRICS = {"auc": auc, "rho": rho, "jsd": jsd}
-_CENTRE_SIGMA = 0.25  # of each side
-_DECIMALS = 6
+Blocks = dict[str, pd.DataFrame]
+Values = NDArray[np.float32]  # [N, S, S]
+ReadRows = Callable[[slice], Values]
 
-
-def centre_map(size: int) -> NDArray[np.float64]:
-    """[S, S]: a Gaussian that knows neither image nor question, taken at the cell centres."""
-    offsets = (np.arange(size) + 0.5 - size / 2) / size
-    profile = np.exp(-0.5 * (offsets / _CENTRE_SIGMA) ** 2)
-    return np.outer(profile, profile)
-
-
-def score_maps(machine: Maps, human: Maps) -> pd.DataFrame:
-    """One row per machine map. The baseline has a score only where the model has one."""
-    gaze = human.select(machine.question_ids)
-    centre = np.broadcast_to(centre_map(gaze.shape[1]), gaze.shape)
-    scores = pd.DataFrame({"question_id": machine.question_ids})
-    for name, metric in METRICS.items():
-        scores[name] = metric(machine.values, gaze)
-    for name, metric in METRICS.items():
-        scores[f"centre_{name}"] = np.where(scores[name].isna(), np.nan, metric(centre, gaze))
-    return scores
+_METRICS = {"auc": auc, "rho": rho, "jsd": jsd, "cc": cc, "kl": kl, "sim": sim}
+_CELLS_AT_ONCE = 2**16
+_FINE_AT_ONCE = 128  # maps
 
 
-def summarise(scores: pd.DataFrame) -> dict[str, Any]:
-    """The `image` and `centre` blocks of metrics.json."""
-    scored = scores[scores[list(METRICS)].notna().any(axis=1)]
-    if scored.empty:
-        raise InputError(
-            f"none of the {len(scores):,} questions can be scored: for each, the machine's or the "
-            "human map is empty. Check the maps."
-        )
-    summary = {}
-    for block, prefix in (("image", ""), ("centre", "centre_")):
-        means = {name: scored[prefix + name].mean() for name in METRICS}
-        summary[block] = {name: rounded(mean) for name, mean in means.items() if np.isfinite(mean)}
-        summary[block]["questions"] = len(scored)
-    summary["image"]["undefined"] = len(scores) - len(scored)
-    for name in METRICS:
-        if constant := int(scored[name].isna().sum()):
-            summary["image"][f"undefined_{name}"] = constant
-    return summary
+def score_pairs(
+    machine: NDArray[Any], human: NDArray[Any], pairs: Pairs | None = None
+) -> pd.DataFrame:
+    """One row per pair. By default each human map meets its own machine map, or the only one."""
+    if pairs is None:
+        rows = np.arange(len(human))
+        pairs = np.stack([rows * (len(machine) > 1), rows])
+    scores = np.empty((pairs.shape[1], len(_METRICS)))
+
+    def score_block(rows: slice) -> None:
+        ours, theirs = Cells(machine[pairs[0, rows]]), Cells(human[pairs[1, rows]])
+        scores[rows] = np.transpose([metric(ours, theirs) for metric in _METRICS.values()])
+
+    in_blocks(score_block, len(scores), 1 + _CELLS_AT_ONCE // int(np.prod(human.shape[1:])))
+    table = pd.DataFrame(scores, columns=list(_METRICS))
+    table.insert(3, "js_distance", np.sqrt(table["jsd"]))
+    return table
 
 
-def rounded(value: float) -> float:
-    return round(float(value), _DECIMALS)
+def _per_question(scores: pd.DataFrame, questions: NDArray[np.intp], count: int) -> pd.DataFrame:
+    return scores.groupby(questions).mean().reindex(range(count))
+
+
+def score_maps(
+    machine: Values, human: Values, swaps: dict[str, Pairs], uniform: Values | None = None
+) -> Blocks:
+    """Against each question's pooled human map."""
+    blocks = {
+        "image": score_pairs(machine, human),
+        "centre": score_pairs(centre_map(human.shape[1])[None], human),
+        "others": score_pairs(other_questions(human.sum(0, np.float64), human), human),
+    }
+    if uniform is not None:
+        blocks["uniform"] = score_pairs(uniform, human)
+    for name, pairs in swaps.items():
+        blocks[name] = _per_question(score_pairs(machine, human, pairs), pairs[1], len(human))
+    return blocks
+
+
+def score_slices(machine: Values, slices: Slices, questions: NDArray[np.intp]) -> Blocks:
+    """The model and the centre against each slice; `questions` is each slice's question."""
+    pairs = np.stack([questions, np.arange(len(questions))])
+    return {
+        "model": score_pairs(machine, slices.values, pairs),
+        "centre": score_pairs(centre_map(machine.shape[1])[None], slices.values),
+    }
+
+
+def score_viewers(machine: Values, viewers: Slices, questions: NDArray[np.intp]) -> Blocks:
+    """Against single viewers. All three blocks cover the same viewers, so that they compare."""
+    others = np.zeros_like(viewers.values)
+    for rows in pd.Series(questions).groupby(questions).indices.values():
+        # Summed afresh: the total less a viewer would leave rounding noise in the tails.
+        maps = viewers.values[rows]
+        others[rows] = ((1 - np.eye(len(rows))) @ maps.reshape(len(rows), -1)).reshape(maps.shape)
+    blocks = score_slices(machine, viewers, questions) | {
+        "human": score_pairs(others, viewers.values)
+    }
+    shared = blocks["model"].notna() & blocks["human"].notna()
+    return {
+        f"viewer_{name}": _per_question(scores.where(shared), questions, len(machine))
+        for name, scores in blocks.items()
+    }
+
+
+def score_fixations(
+    fine: dict[str, ReadRows],
+    points: Floats,
+    questions: NDArray[np.intp],
+    count: int,
+    swaps: dict[str, Pairs],
+) -> Blocks:
+    """`fine` reads the unresized maps: `image`, `human` and perhaps `uniform`.
+
+    `points` [T, 2] are the fixations as fractions of the image; `questions` [T] says whose.
+    """
+    size = fine["human"](slice(0)).shape[1]
+    columns, rows = np.minimum((points * size).astype(np.intp), size - 1).T
+    cells = rows * size + columns
+    all_counts = np.bincount(cells, minlength=size**2).astype(np.float64)
+    own = _split(cells, questions, count)
+    receivers = {name: _split(np.arange(p.shape[1]), p[0], count) for name, p in swaps.items()}
+    total = np.zeros((size, size))
+    for start in range(0, count, _FINE_AT_ONCE):
+        total += fine["human"](slice(start, start + _FINE_AT_ONCE)).sum(0, np.float64)
+
+    centre = SortedMap(centre_map(size).ravel(), all_counts)
+    sizes = dict.fromkeys([*fine.keys() - {"human"}, "others", "centre"], count)
+    sizes |= {name: pairs.shape[1] for name, pairs in swaps.items()}
+    scores = {name: np.empty((length, len(NAMES))) for name, length in sizes.items()}
+
+    def against(ready: SortedMap, question: int) -> tuple[float, float, float]:
+        return ready.score(own[question], np.ones(len(own[question])))
+
+    def score_block(block: slice) -> None:
+        maps = {name: read(block) for name, read in fine.items()}
+        maps["others"] = other_questions(total, maps.pop("human"))
+        for at, question in enumerate(range(count)[block]):
+            ready = {name: SortedMap(part[at].ravel(), all_counts) for name, part in maps.items()}
+            for name, one in (ready | {"centre": centre}).items():
+                scores[name][question] = against(one, question)
+            for name, pairs in swaps.items():
+                for pair in receivers[name][question]:
+                    scores[name][pair] = against(ready["image"], pairs[1, pair])
+
+    in_blocks(score_block, count, _FINE_AT_ONCE)
+    blocks = {name: pd.DataFrame(values, columns=list(NAMES)) for name, values in scores.items()}
+    return blocks | {name: _per_question(blocks[name], p[1], count) for name, p in swaps.items()}
+
+
+def _split(
+    values: NDArray[np.intp], owners: NDArray[np.intp], count: int
+) -> list[NDArray[np.intp]]:
+    ends = np.bincount(owners, minlength=count).cumsum()
+    return np.split(values[np.argsort(owners, kind="stable")], ends[:-1])

@@ -11,6 +11,7 @@ import pandas as pd
 from hvna.attention import Attention
 from hvna.core.console import progress
 from hvna.core.errors import InputError, some
+from hvna.core.params import ExtractParams
 from hvna.core.store import Notes
 from hvna.datasets.images import Images
 from hvna.hub import Pretrained
@@ -20,12 +21,17 @@ from hvna.models.names import TRAINED_HERE
 
 
 def open_model(
-    folder: Path, features: Path, image_folder: Path, images: Images, questions: pd.DataFrame
+    folder: Path,
+    features: Path,
+    image_folder: Path,
+    images: Images,
+    questions: pd.DataFrame,
+    reading: ExtractParams,
 ) -> tuple[Answerer, Notes]:
     """The model saved in `folder`, ready for `questions`, and what its results should record."""
     about = read_record(folder)["about"]
     if about["name"] in TRAINED_HERE:
-        return load_trained(folder, features), about
+        return replace(load_trained(folder, features), reading=reading), about
     files = {image_id: image_folder / info.file for image_id, info in images.items() if info.file}
     if missing := sorted(set(questions["image_id"]) - files.keys()):
         raise InputError(
@@ -45,9 +51,9 @@ def extract(
     predictions, kept = {}, []
     for answer, attention in progress(model.answer(questions), "Answering", len(questions)):
         question_id = attention.question_id
-        if not (np.isfinite(attention.weights).all() and attention.weights.any()):
+        if not np.isfinite(attention.weights).all():
             raise InputError(
-                f"the model's attention for question {question_id} is empty or not finite. "
+                f"the model's attention for question {question_id} is not finite. "
                 "Check the question's text and the model's weights."
             )
         predictions[question_id] = answer

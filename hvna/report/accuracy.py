@@ -8,7 +8,7 @@ from hvna.core.params import VqaRules
 from hvna.datasets.readers import read_loose_key
 from hvna.datasets.submissions import read_submission
 from hvna.metrics.grading import grade
-from hvna.report.results import describe_overall
+from hvna.report.cautions import describe_overall
 
 
 def grade_file(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hvna.core.console import say
 from hvna.core.errors import InputError, some
-from hvna.core.params import FeatureKind, Params, Study, raw_folder
+from hvna.core.params import FeatureKind, Params, ResizeParams, Study, raw_folder
 from hvna.datasets.images import describe_images, list_images, match_images
 from hvna.datasets.questions import in_split, overlap
 from hvna.datasets.readers import read_questions
@@ -19,7 +19,7 @@ from hvna.gaze.readers import join_gaze, open_gaze
 from hvna.gaze.source import image_sizes as sizes_by_question
 from hvna.inputs import model_files
 from hvna.models.names import TRAINED_HERE, resolve_name
-from hvna.report.results import describe_overlap
+from hvna.report.cautions import describe_leak
 
 
 class StudyCheck:
@@ -75,8 +75,8 @@ class StudyCheck:
         say(f"  {len(training):,} for training; {evaluated:,} evaluated, {len(key.rows):,} graded")
         if self._trains and not training["answers"].map(len).any():
             raise InputError(f"{self._model} needs training questions with answers.")
-        if self._trains and any(seen := overlap(questions).values()):
-            say(f"  {describe_overlap(*seen)}")
+        for line in describe_leak(overlap(questions)) if self._trains else ():
+            say(f"  {line}")
 
     def _check_gaze(self) -> None:
         source = open_gaze(self._folder("gaze"), self._study.gaze)
@@ -88,7 +88,9 @@ class StudyCheck:
             scored = self._questions[self._questions["question_id"].isin(self._with_gaze)]
             lookup = partial(image_sizes, self._folder("features"), self._study.features)
             images = describe_images(self._folder("images"), scored["image_id"], lookup)
-            left_out |= source.read(sizes_by_question(self._with_gaze, scored, images), 2).left_out
+            left_out |= source.read(
+                sizes_by_question(self._with_gaze, scored, images), 2, ResizeParams(size=2)
+            ).left_out
         say(f"  {len(self._with_gaze):,} are evaluation questions and will be scored")
         for reason, count in left_out.items():
             if count:

@@ -1,16 +1,24 @@
 """Scoring maps that were made elsewhere."""
 
+import tempfile
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from hvna.core.errors import InputError, some
-from hvna.core.params import GazeSettings
+from hvna.core.params import GazeSettings, RemapParams, ResizeParams
 from hvna.datasets.images import Size, describe_images
+from hvna.datasets.questions import describe_questions
 from hvna.datasets.readers import read_loose_questions
 from hvna.gaze.map_files import MapFolder
-from hvna.gaze.source import Source, common_ids, image_sizes
+from hvna.gaze.source import Gaze, Source, common_ids, image_sizes
 from hvna.gaze.table import open_fixation_tables
-from hvna.metrics.scoring import score_maps
+from hvna.maps.resize import resize
+from hvna.maps.store import read_rows
+from hvna.metrics.evaluation import Evidence, evaluate
 from hvna.report.results import write_results
 
 
@@ -23,33 +31,64 @@ def score_folder(
     blur: float,
     size: int,
 ) -> None:
-    ours = MapFolder(machine)
-    if not human.exists():
-        raise InputError(f"{human} does not exist. Give a folder of maps or a table of fixations.")
-    theirs: Source = (
-        MapFolder(human)
-        if human.is_dir()
-        else open_fixation_tables(human, GazeSettings(format="table", blur=blur))
-    )
+    ours, theirs = MapFolder(machine), _open_human(human, blur)
     scored = common_ids(theirs, ours.question_ids, str(machine))
+    if theirs.in_pixels and (images is None or questions is None):
+        raise InputError(
+            f"{human} is in pixels, so each question's image size is needed. "
+            "Add --images DIR and --questions FILE."
+        )
+    table = _questions(questions, scored)
     sizes: dict[str, Size | None] = dict.fromkeys(scored)
-    if theirs.in_pixels:
-        if images is None or questions is None:
-            raise InputError(
-                f"{human} is in pixels, so each question's image size is needed. "
-                "Add --images DIR and --questions FILE."
-            )
-        table = read_loose_questions(questions)
-        if unknown := sorted(set(scored) - set(table["question_id"])):
-            raise InputError(f"{questions} has no question {some(unknown)}. Add it.")
-        table = table[table["question_id"].isin(scored)]
+    fine_size, resizing = size, ResizeParams(size=size)
+    if theirs.in_pixels and images:
         sizes = image_sizes(scored, table, describe_images(images, table["image_id"]))
+        fine_size *= max(1, RemapParams().size // size)  # where the fixation metrics run
 
-    gaze, attention = theirs.read(sizes, size), ours.read(sizes, size)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = {name: Path(scratch) / f"{name}.npz" for name in ("human", "image")}
+
+        def read(source: Source, name: str) -> Gaze:
+            """The large maps wait on disk, so that only one set is ever in memory."""
+            gaze = source.read(sizes, fine_size, resizing)
+            gaze.maps.save(paths[name])
+            return replace(gaze, maps=replace(gaze.maps, values=resize(gaze.maps.values, size)))
+
+        gaze, attention = read(theirs, "human"), read(ours, "image")
+        evidence = Evidence(
+            questions=table,
+            machine=attention.maps.values,
+            human=gaze.maps.values,
+            slices=gaze.slices,
+            fixations=gaze.fixations,
+            fine={name: partial(read_rows, path) for name, path in paths.items()},
+        )
+        scores = evaluate(evidence)
     left_out = {
         "machine_maps_without_gaze": len(ours.question_ids) - len(scored),
         "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
         **Counter(gaze.left_out) + Counter(attention.left_out),
     }
-    run = {"gaze": gaze.maps.notes, "resize": {"size": size, "method": "area"}}
-    write_results(out, score_maps(attention.maps, gaze.maps), left_out, run)
+    run = {
+        "gaze": gaze.maps.notes,
+        "resize": resizing.model_dump(),
+        "images_known": bool(questions),
+    }
+    write_results(out, scores, left_out, run)
+
+
+def _open_human(path: Path, blur: float) -> Source:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a folder of maps or a table of fixations.")
+    if path.is_dir():
+        return MapFolder(path)
+    return open_fixation_tables(path, GazeSettings(format="table", blur=blur))
+
+
+def _questions(path: Path | None, scored: list[str]) -> pd.DataFrame:
+    if path is None:
+        return pd.DataFrame({"question_id": scored, "image_id": scored})
+    table = read_loose_questions(path)
+    if unknown := sorted(set(scored) - set(table["question_id"])):
+        raise InputError(f"{path} has no question {some(unknown)}. Add it.")
+    return describe_questions(table, scored)

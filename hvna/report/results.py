@@ -1,4 +1,4 @@
-"""The files in reports/, and the table that a run ends with."""
+"""The files in reports/, and the text that a run ends with."""
 
 from pathlib import Path
 from typing import Any
@@ -6,76 +6,123 @@ from typing import Any
 import pandas as pd
 
 from hvna.core.console import say
-from hvna.core.files import write_json
+from hvna.core.errors import InputError
+from hvna.core.files import replacing, write_json
 from hvna.core.store import Notes, write_table
-from hvna.metrics.scoring import METRICS, summarise
+from hvna.metrics.evaluation import Scores
+from hvna.metrics.summary import MAIN_METRICS, break_down, pick_head, summarise, summarise_removal
+from hvna.report.cautions import describe_leak, describe_overall
+from hvna.report.text_tables import as_csv
+from hvna.report.verdict import describe_probes, describe_table, describe_verdict
 
-_PUBLISHED_WEIGHTS = (
-    "Caution: the published OpenVQA and mcan-vqa weights were trained on val, the split that the "
-    "gaze questions come from. If this checkpoint is one of them, these are training scores."
-)
+_ALL_METRICS = (
+    "image",
+    "centre",
+    "swapped",
+    "text",
+)  # blocks; metrics.json has only rho of the rest
+_DECIMALS = 6
 
 
 def write_results(
     folder: Path,
-    scores: pd.DataFrame,
+    scores: Scores,
     left_out: dict[str, int],
     run: Notes,
     accuracy: dict[str, Any] | None = None,
+    probes: pd.DataFrame | None = None,
 ) -> None:
-    """`run` records how the scores were made."""
-    simulated, model = run["gaze"].get("simulated", False), run.get("model", {})
+    """`run` records how the scores were made. `probes` has a row per question."""
+    images, simulated = scores.questions["image_id"].to_numpy(), run["gaze"].get("simulated", False)
+    if not scores.count("image"):
+        raise InputError(
+            f"none of the {len(images):,} questions can be scored: for each, the machine's or the "
+            "human map is empty. Check the maps."
+        )
+    summary = summarise(scores.blocks, images)
+    tables = {"summary": summary, "breakdowns": break_down(scores), **_probe_tables(probes, images)}
     metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
     if accuracy:
+        run = run | {"accuracy": {key: accuracy[key] for key in accuracy.keys() & {"rules"}}}
         metrics["accuracy"] = {
-            name: accuracy[name] for name in ("overall", "questions", "rules") if name in accuracy
+            k: accuracy[k] for k in ("overall", "questions", "rules") if k in accuracy
         }
-    metrics |= summarise(scores)
-    leak = dict(model.get("overlap", {}))
-    leak["published_weights_trained_on_val"] = "checkpoint" in model
-    for block, counts in (("leak", leak), ("left_out", left_out)):
+    metrics |= _headlines(scores, summary)
+    model = run.get("model", {})
+    leak = model.get("overlap", {}) | {"published_weights_trained_on_val": "checkpoint" in model}
+    for block, counts in (("leak", leak), ("left_out", left_out | scores.left_out)):
         if any(counts.values()):
             metrics[block] = {name: count for name, count in counts.items() if count}
-    write_table(folder / "scores.parquet", "scores", scores.assign(simulated_gaze=simulated), **run)
+
+    lines = _describe(metrics, tables, accuracy or {})
+    if not run.get("images_known", True):
+        lines.append(
+            "Each question counts as an image of its own; --questions gives the real ones."
+        )
+    text = "\n".join(lines)
+    columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
+    per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
+    per_question = per_question.assign(simulated_gaze=simulated)
+    write_table(
+        folder / "scores.parquet", "scores", per_question, **run, leak=metrics.get("leak", {})
+    )
+    texts = {"verdict.txt": text + "\n"}
+    for name, table in tables.items():
+        rows = table.reset_index() if len(table) else table
+        texts[f"{name}.csv"] = as_csv(rows.assign(simulated_gaze=simulated))
+    for name, content in texts.items():
+        with replacing(folder / name) as scratch:
+            scratch.write_text(content, "utf-8", newline="\n")
     write_json(folder / "run.json", run)
     write_json(folder / "metrics.json", metrics)
-    say(describe(metrics))
+    say(text)
 
 
-def describe(metrics: dict[str, Any]) -> str:
-    image, leak = metrics["image"], metrics.get("leak", {})
+def _probe_tables(probes: pd.DataFrame | None, images: Any) -> dict[str, pd.DataFrame]:
+    if probes is None:
+        return {}
+    tables = dict.fromkeys(("sweep", "faithfulness"), pd.DataFrame())
+    if len((heads := probes.filter(like=", head ")).columns):
+        tables["sweep"] = pick_head(heads.rename_axis(columns="head"), images)
+    if "random" in probes:
+        tables["faithfulness"] = summarise_removal(probes[["model", "people", "random"]], images)
+    return tables
+
+
+def _headlines(scores: Scores, summary: pd.DataFrame) -> dict[str, Any]:
+    """The part of the summary that is short enough for `dvc metrics diff`."""
+    metrics: dict[str, Any] = {}
+    for block, metric, mean in summary["mean"].reset_index().itertuples(index=False):
+        if metric in (MAIN_METRICS if block in _ALL_METRICS else ("rho",)):
+            viewers = block.startswith("viewer_")
+            parent = metrics.setdefault("per_viewer", {}) if viewers else metrics
+            parent.setdefault(block.removeprefix("viewer_"), {})[metric] = round(mean, _DECIMALS)
+    for block in filter(metrics.__contains__, _ALL_METRICS):
+        metrics[block]["questions"] = scores.count(block)
+    image = metrics["image"]
+    image["undefined"] = len(scores.questions) - image["questions"]
+    for metric in MAIN_METRICS:
+        if constant := image["questions"] - int(scores.blocks["image", metric].count()):
+            image[f"undefined_{metric}"] = constant
+    return metrics
+
+
+def _describe(
+    metrics: dict[str, Any], tables: dict[str, pd.DataFrame], accuracy: dict[str, Any]
+) -> list[str]:
+    image, summary = metrics["image"], tables["summary"]
     gaze = "simulated gaze" if metrics.get("simulated_gaze") else "human attention"
-    lines = [
-        f"Attention against {gaze}, {image['questions']:,} questions:",
-        " " * 17 + "".join(f"{name:>8}" for name in METRICS),
-    ]
-    for label, block in (("model", image), ("centre baseline", metrics["centre"])):
-        cells = (f"{block[name]:8.3f}" if name in block else f"{'-':>8}" for name in METRICS)
-        lines.append(f"  {label:15}" + "".join(cells))
-    if "accuracy" in metrics:
-        lines.append(describe_overall(metrics["accuracy"]))
+    lines = [f"Attention against {gaze}, {image['questions']:,} questions:"]
+    lines += [*describe_table(summary), "", *describe_verdict(summary)]
+    if "sweep" in tables:
+        lines += describe_probes(tables["sweep"], tables["faithfulness"])
+    if accuracy:
+        lines.append(describe_overall(accuracy))
     if image["undefined"]:
         lines.append(f"Undefined, since a map is empty: {image['undefined']:,}.")
-    for name in METRICS:
+    for name in MAIN_METRICS:
         if count := image.get(f"undefined_{name}"):
             lines.append(f"Undefined for {name}, since a map is constant: {count:,}.")
     for reason, count in metrics.get("left_out", {}).items():
         lines.append(f"Left out, {reason.replace('_', ' ')}: {count:,}.")
-    if "training_images" in leak:
-        lines.append(
-            describe_overlap(leak["training_images"], leak["questions_on_training_images"])
-        )
-    if "published_weights_trained_on_val" in leak:
-        lines.append(_PUBLISHED_WEIGHTS)
-    return "\n".join(lines)
-
-
-def describe_overall(accuracy: dict[str, Any]) -> str:
-    rules = f", under VQA's {accuracy['rules']} rules" if "rules" in accuracy else ""
-    return f"Accuracy: {accuracy['overall']:.2f}% of {accuracy['questions']:,} questions{rules}."
-
-
-def describe_overlap(images: int, questions: int) -> str:
-    return (
-        f"Caution: {images:,} evaluated images, with {questions:,} questions, are also trained on."
-    )
+    return lines + describe_leak(metrics.get("leak", {}))

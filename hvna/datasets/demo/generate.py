@@ -1,4 +1,4 @@
-"""Writes the demo as GQA's files and a table of fixations."""
+"""Writes the demo as GQA's files and tables of fixations and reading."""
 
 import csv
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from hvna.core.params import DemoSettings
 from hvna.datasets.demo.asking import Asked, ask
 from hvna.datasets.demo.scenes import HEIGHT, WIDTH, Thing, draw, make_scene
 from hvna.datasets.demo.seeing import DESCRIPTOR_WIDTH, MAX_REGIONS, describe, detect
-from hvna.datasets.demo.viewers import look
+from hvna.datasets.demo.viewers import look, read
 
 _GRID = 7
 _IMAGES_PER_FILE = 2000
@@ -56,7 +56,7 @@ def generate(folder: Path, settings: DemoSettings) -> None:
             _dump(scratch / f"questions/{split}_balanced_questions.json", dict(_records(scenes)))
         _dump(scratch / "questions/val_sceneGraphs.json", {s.image_id: _graph(s) for s in val})
         _write_images_and_features(scratch, val + train)
-        _write_fixations(scratch / "gaze/fixations.csv", val, settings.viewers, gaze_rng)
+        _write_gaze(scratch / "gaze", val, settings.viewers, gaze_rng)
         write_json(scratch / "generated.json", settings.model_dump())
     say(f"Drew {len(train) + len(val):,} scenes, with simulated gaze on {len(val):,}.")
 
@@ -152,15 +152,26 @@ def _standardised(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray((rows - mean) / np.maximum(deviation, 1e-6), np.float32)
 
 
-def _write_fixations(
-    path: Path, scenes: list[_Scene], viewers: int, rng: np.random.Generator
-) -> None:
-    with path.open("w", newline="") as file:
-        table = csv.writer(file, lineterminator="\n")
-        # The last column labels every score that is ever computed from this file.
-        table.writerow(["question_id", "viewer", "x", "y", "duration", "start", "simulated"])
-        for scene in scenes:
-            for question_id, asked in scene.questions.items():
-                for viewer in range(1, viewers + 1):
-                    fixations = look(scene.things, asked.evidence, rng).tolist()
-                    table.writerows([question_id, f"sim{viewer}", *row, 1] for row in fixations)
+def _write_gaze(folder: Path, scenes: list[_Scene], viewers: int, rng: np.random.Generator) -> None:
+    reading_rng = rng.spawn(1)[0]
+    fixations: list[list[object]] = []
+    words: list[list[object]] = []
+    for scene in scenes:
+        for question_id, asked in scene.questions.items():
+            shown = asked.text.split()
+            for viewer in range(1, viewers + 1):
+                viewing = [question_id, f"sim{viewer}"]
+                fixations += [
+                    viewing + row for row in look(scene.things, asked.evidence, rng).tolist()
+                ]
+                dwell = read(shown, reading_rng).tolist()
+                words += [[*viewing, at, word, dwell[at]] for at, word in enumerate(shown)]
+    for name, columns, rows in (
+        ("fixations", ["x", "y", "duration", "start"], fixations),
+        ("words", ["position", "word", "dwell"], words),
+    ):
+        with (folder / f"{name}.csv").open("w", newline="") as file:
+            table = csv.writer(file, lineterminator="\n")
+            # The last column labels every score that is ever computed from this file.
+            table.writerow(["question_id", "viewer", *columns, "simulated"])
+            table.writerows([*row, 1] for row in rows)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hvna.datasets.demo.scenes import HEIGHT, WIDTH, Thing
+from hvna.datasets.demo.scenes import COLOURS, HEIGHT, SHAPES, WIDTH, Thing
 
 _STRAY = 0.05  # the share of fixations that go to any thing, evidence or not
 _SEARCHING = 0.3  # the share that land only somewhere near their target
@@ -24,3 +24,13 @@ def look(things: list[Thing], evidence: list[Thing], rng: np.random.Generator) -
     points = rng.normal(targets, spread[:, None]).round().clip(0, size - 1)
     durations = rng.lognormal(np.log(np.where(spread == _AIM_PIXELS, 280, 170)), 0.3).round()
     return np.column_stack([points, durations, durations.cumsum() - durations]).astype(np.int64)
+
+
+def read(words: list[str], rng: np.random.Generator) -> NDArray[np.int64]:
+    """[words]: one viewer's dwell in ms. Long words and those that name the target take longer."""
+    bare = [word.rstrip("?") for word in words]
+    lengths = np.array([len(word) for word in bare])
+    naming = np.array([word.removesuffix("s") in COLOURS | SHAPES for word in bare])
+    dwell = rng.lognormal(np.log(110 + 18 * lengths + 160 * naming), 0.3)
+    skipped = ~naming & (rng.random(len(words)) < 1 / lengths)
+    return np.where(skipped, 0, dwell).round().astype(np.int64)

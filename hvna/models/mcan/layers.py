@@ -97,6 +97,7 @@ class MultiHead(nn.Module):
         return [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in layout.pad(packed)]
 
 
+@torch.no_grad()
 def _weights(
     queries: list[Tensor], layout: Ragged, keys: list[Tensor], key_layout: Ragged
 ) -> list[Tensor]:
@@ -127,12 +128,13 @@ class Reduction(nn.Module):
         # These scores become the attention map, and bf16 would round many of them into ties.
         with torch.autocast(states.device.type, enabled=False):
             scores = layout.pad(self.score(states.float())[:, 0])  # [b, L] per group
-        weights = [
-            part.masked_fill(~mask, -torch.inf).softmax(1)
-            for part, mask in zip(scores, layout.masks, strict=True)
-        ]
+        masked = zip(scores, layout.masks, strict=True)
+        weights = layout.unpad(
+            [part.masked_fill(~real, -torch.inf).softmax(1) for part, real in masked]
+        )
+        # Pooling reads the packed weights, so that they have a gradient for the answer.
         pooled = [
             (weight[:, None] @ part)[:, 0]
-            for weight, part in zip(weights, layout.pad(states), strict=True)
+            for weight, part in zip(layout.pad(weights), layout.pad(states), strict=True)
         ]
-        return self.merge(layout.ungroup(pooled)), layout.unpad(weights)
+        return self.merge(layout.ungroup(pooled)), weights

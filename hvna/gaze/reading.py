@@ -1,0 +1,26 @@
+"""A user's table of reading: `question_id, viewer, position, word, dwell`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from hvna.datasets.spreadsheet import read_sheet
+
+
+def is_reading_table(path: Path) -> bool:
+    return path.stem.lower() == "words"
+
+
+def read_reading_table(path: Path) -> tuple[pd.DataFrame, bool]:
+    """The table, with a row for every word on screen, and whether it is simulated."""
+    sheet = read_sheet(path, ("question_id", "viewer", "position", "word", "dwell"), ("simulated",))
+    rows = pd.DataFrame({name: sheet.text(name) for name in ("question_id", "viewer", "word")})
+    rows["position"], rows["dwell"] = sheet.numbers("position"), sheet.numbers("dwell")
+    sheet.refuse(rows["position"] % 1 != 0, "position", "is not a whole number. Correct it.")
+    sheet.refuse(rows["dwell"] < 0, "dwell", "is negative. Correct it.")
+    repeated = rows.duplicated(["question_id", "viewer", "position"])
+    sheet.refuse(
+        repeated, "position", "appears twice for this viewer. Give each word's total dwell."
+    )
+    simulated = "simulated" in sheet.cells and bool(sheet.flags("simulated").any())
+    return rows.fillna({"dwell": 0}).astype({"position": int}), simulated

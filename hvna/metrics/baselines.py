@@ -1,0 +1,49 @@
+"""Maps that know less than the model: the floors under its scores."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# Two rows of question numbers: a map of the first is scored against the gaze of the second.
+Pairs = NDArray[np.intp]
+
+_CENTRE_SIGMA = 0.25  # of each side
+_SWAPS = 5  # maps that each question gets from others, at most
+
+
+def centre_map(size: int) -> NDArray[np.float64]:
+    """[S, S]: a Gaussian that knows neither image nor question, taken at the cell centres."""
+    offsets = (np.arange(size) + 0.5 - size / 2) / size
+    profile = np.exp(-0.5 * (offsets / _CENTRE_SIGMA) ** 2)
+    return np.outer(profile, profile)
+
+
+def other_questions(total: NDArray[np.float64], own: NDArray[np.float32]) -> NDArray[np.float32]:
+    """[N, S, S]: the sum of all human maps, less each question's own."""
+    return (total - own).clip(0).astype(np.float32)
+
+
+def swap_between_images(images: NDArray[Any]) -> Pairs:
+    """Each round is a permutation, so that the swapped maps are just the model's own, moved."""
+    codes, names = pd.factorize(images, sort=True)
+    count, largest, rng = len(codes), np.bincount(codes).max(), np.random.default_rng(0)
+    rounds = []
+    for _ in range(_SWAPS):
+        # With each image's questions side by side, a long enough shift leaves every image.
+        order = np.lexsort((rng.random(count), rng.permutation(len(names))[codes]))
+        shift = rng.integers(largest, max(largest, count - largest), endpoint=True)
+        rounds.append([np.roll(order, shift), order])
+    pairs = np.concatenate(rounds, axis=1)
+    return pairs[:, codes[pairs[0]] != codes[pairs[1]]]
+
+
+def swap_within_images(images: NDArray[Any]) -> Pairs:
+    pairs = [
+        (rows[(place + shift) % len(rows)], row)
+        for rows in pd.Series(images).groupby(images).indices.values()
+        for place, row in enumerate(rows)
+        for shift in range(1, min(len(rows), 1 + _SWAPS))
+    ]
+    return np.array(pairs, np.intp).reshape(-1, 2).T

@@ -1,0 +1,92 @@
+"""Everything that a run's maps can be scored on, as one table of questions and one of slices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.attention import Attention
+from hvna.maps.store import Slices
+from hvna.metrics.baselines import swap_between_images, swap_within_images
+from hvna.metrics.scoring import (
+    ReadRows,
+    Values,
+    score_fixations,
+    score_maps,
+    score_slices,
+    score_viewers,
+)
+from hvna.metrics.words import score_words
+
+# Each block that is read beside another, and the model's block that it belongs with.
+BASELINES = {
+    **dict.fromkeys(("centre", "others", "uniform", "swapped", "swapped_question"), "image"),
+    **dict.fromkeys(("viewer_centre", "viewer_human"), "viewer_model"),
+    "word_length": "text",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """Maps and attention are in the order of `questions`."""
+
+    questions: pd.DataFrame  # question_id, image_id, and whatever else is known of each
+    machine: Values
+    human: Values
+    uniform: Values | None = None  # equal weights on the model's own tokens
+    slices: Slices | None = None
+    fixations: pd.DataFrame | None = None
+    fine: dict[str, ReadRows] = field(default_factory=dict)  # for fixations: the unresized maps
+    attention: Sequence[Attention] = ()
+    reading: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    questions: pd.DataFrame
+    blocks: pd.DataFrame  # a row per question; columns are (block, metric)
+    slices: pd.DataFrame  # likewise, with a row per slice, indexed by (by, group, image_id)
+    left_out: dict[str, int]
+
+    def count(self, block: str) -> int:
+        """The questions that have any of the block's scores."""
+        return int(self.blocks.loc[:, [block]].notna().any(axis=1).sum())
+
+
+def evaluate(evidence: Evidence) -> Scores:
+    questions = evidence.questions.reset_index(drop=True)
+    images, ids = questions["image_id"].to_numpy(), pd.Index(questions["question_id"])
+
+    def rows_of(table: pd.DataFrame) -> NDArray[np.intp]:
+        return np.asarray(ids.get_indexer(pd.Index(table["question_id"])))
+
+    swaps = {"swapped": swap_between_images(images), "swapped_question": swap_within_images(images)}
+    blocks = score_maps(evidence.machine, evidence.human, swaps, evidence.uniform)
+    if (fixations := evidence.fixations) is not None:
+        points = fixations[["x", "y"]].to_numpy()
+        fine = score_fixations(evidence.fine, points, rows_of(fixations), len(ids), swaps)
+        blocks = {name: block.join(fine[name]) for name, block in blocks.items()}
+    slices, left_out = pd.DataFrame(), {}
+    if evidence.slices is not None:
+        is_viewer = (evidence.slices.labels["by"] == "viewer").to_numpy()
+        viewers, parts = evidence.slices.where(is_viewer), evidence.slices.where(~is_viewer)
+        blocks |= score_viewers(evidence.machine, viewers, rows_of(viewers.labels))
+        scored = score_slices(evidence.machine, parts, rows_of(parts.labels))
+        slices = _side_by_side({"image": scored["model"], "centre": scored["centre"]})
+        labels = parts.labels[["by", "group"]].assign(image_id=images[rows_of(parts.labels)])
+        slices.index = pd.MultiIndex.from_frame(labels)
+    if evidence.reading is not None:
+        words, left_out["reading_not_aligned"] = score_words(evidence.attention, evidence.reading)
+        blocks |= words
+    return Scores(questions, _side_by_side(blocks), slices, left_out)
+
+
+def _side_by_side(blocks: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A baseline keeps a score only where the model has one."""
+    masked = {
+        name: block.where(blocks[BASELINES.get(name, name)].notna())
+        for name, block in blocks.items()
+    }
+    return pd.concat(masked, axis=1, names=["block", "metric"])

@@ -1,0 +1,68 @@
+"""A model's attention over the question's words, against people's reading."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.attention import Attention
+from hvna.metrics.scoring import Blocks, score_pairs
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word.casefold()))
+
+
+def align(ours: Sequence[str], shown: Sequence[str]) -> tuple[NDArray[np.intp], ...] | None:
+    """The unit of each of our words and of each word on screen; None if the texts differ.
+
+    Units end where both spellings have a break, so `t-shirt` meets `t`, `-`, `shirt` whole, and
+    no weight is ever split. Lone punctuation joins the word before it.
+    """
+    letters = [list(map(_letters, words)) for words in (ours, shown)]
+    if "".join(letters[0]) != "".join(letters[1]) or not any(letters[0]):
+        return None
+    ends = [list(accumulate(map(len, words))) for words in letters]
+    breaks = sorted(set(ends[0]) & set(ends[1]) - {0})
+    return tuple(np.searchsorted(breaks, side) for side in ends)
+
+
+def score_words(attention: Sequence[Attention], reading: pd.DataFrame) -> tuple[Blocks, int]:
+    """The blocks `text` and `word_length`, and how many questions could not be aligned."""
+    totals = reading.groupby(["question_id", "viewer"])["dwell"].transform("sum")
+    shares = reading.assign(dwell=reading["dwell"] / totals).reindex(
+        columns=["question_id", "position", "word", "dwell"]
+    )
+    pooled = shares.groupby(["question_id", "position"]).agg({"word": "first", "dwell": "sum"})
+    places = pooled.groupby("question_id").indices
+    shown_words, dwell = pooled["word"].to_numpy(object), pooled["dwell"].to_numpy()
+
+    by_length: dict[int, dict[int, list[NDArray[Any]]]] = defaultdict(dict)
+    unaligned = 0
+    for row, question in enumerate(attention):
+        if (at := places.get(question.question_id)) is None:
+            continue
+        shown = shown_words[at].tolist()
+        if not all(isinstance(word, str) for word in shown):  # only positions were recorded
+            shown = question.words if len(shown) == len(question.words) else []
+        if (units := align(question.words, shown)) is None:
+            unaligned += 1
+            continue
+        lengths = [len(_letters(word)) for word in question.words]
+        sums = [np.bincount(units[0], question.word_weights), np.bincount(units[0], lengths)]
+        by_length[len(sums[0])][row] = [*sums, np.bincount(units[1], dwell[at])]
+
+    parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    for questions in by_length.values():
+        stacked = np.array(list(questions.values()), np.float32)[:, :, None]  # [n, 3, 1, words]
+        for side, name in enumerate(("text", "word_length")):
+            parts[name].append(
+                score_pairs(stacked[:, side], stacked[:, 2]).set_axis(list(questions))
+            )
+    return {
+        name: pd.concat(part).reindex(range(len(attention))) for name, part in parts.items()
+    }, unaligned

@@ -1,0 +1,87 @@
+"""Ways to read one weight per visual token, and one per word, from MCAN.
+
+All are for one question with T tokens and W words; H is the number of heads.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from hvna.core.errors import InputError
+from hvna.core.params import ExtractParams
+from hvna.models.batch import Batch, Output
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One question's share of a forward pass."""
+
+    tokens: Tensor  # [T]: the reduction's weights
+    words: Tensor  # [W]
+    layers: dict[str, list[Tensor]]  # by kind of attention, then layer: [H, queries, keys]
+
+    @classmethod
+    def split(cls, output: Output, batch: Batch) -> list[Self]:
+        tokens = output.token_weights.detach().cpu().split(batch.tokens.lengths.tolist())
+        words = output.word_weights.detach().cpu().split(batch.words.lengths.tolist())
+        return [
+            cls(
+                *weights,
+                {kind: [one[row].cpu() for one in output.layers[kind]] for kind in output.layers},
+            )
+            for row, weights in enumerate(zip(tokens, words, strict=True))
+        ]
+
+
+def needs_layers(params: ExtractParams) -> bool:
+    return params.source in ("self", "guided", "rollout")
+
+
+def check_place(params: ExtractParams, layers: int, heads: int) -> None:
+    for key, count, value in (("layer", layers, params.layer), ("head", heads, params.head)):
+        if isinstance(value, int) and value > count:
+            raise InputError(
+                f"params.yaml: extract.{key}: the model has {count}. Use 1 to {count}."
+            )
+
+
+def weigh_by_gradient(output: Output) -> Output:
+    """Each reduction weight times its gradient for the chosen answer's logit, where positive."""
+    weights = (output.token_weights, output.word_weights)
+    gradients = torch.autograd.grad(output.logits.max(1).values.sum(), weights)
+    tokens, words = ((w * g).detach().clamp(min=0) for w, g in zip(weights, gradients, strict=True))
+    return Output(output.logits.detach(), tokens, words, output.layers)
+
+
+def read_source(trace: Trace, params: ExtractParams) -> tuple[Tensor, Tensor]:
+    """[T] and [W], each summing to 1 or all zero."""
+
+    def pick(kind: str) -> Tensor:
+        heads = trace.layers[kind][-1 if params.layer == "last" else params.layer - 1]
+        return heads.mean(0) if params.head == "mean" else heads[params.head - 1]
+
+    tokens, words = trace.tokens, trace.words
+    if params.source == "self":  # what each token receives, averaged over those that attend
+        tokens, words = pick("image_self").mean(0), pick("word_self").mean(0)
+    elif params.source == "guided":
+        # Each token's row sums to 1, so its sum says nothing. A token counts by how much of its
+        # row is on the words that the reduction keeps, and a word by the reverse.
+        guided = pick("guided")  # [T, W]
+        tokens, words = guided @ trace.words, trace.tokens @ guided
+    elif params.source == "rollout":
+        tokens = _roll_out(tokens, trace.layers["image_self"])
+        words = _roll_out(words, trace.layers["word_self"])
+    return _normalised(tokens), _normalised(words)
+
+
+def _roll_out(weights: Tensor, layers: list[Tensor]) -> Tensor:
+    """Abnar and Zuidema (2020): back from the reduction, with half through each residual path."""
+    for heads in reversed(layers):
+        weights = (weights + weights @ heads.mean(0)) / 2
+    return weights
+
+
+def _normalised(weights: Tensor) -> Tensor:
+    return weights / weights.sum().clamp(min=torch.finfo(weights.dtype).tiny)

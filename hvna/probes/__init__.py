@@ -1,0 +1,1 @@
+"""Optional analyses that run the model again."""

@@ -1,0 +1,37 @@
+"""The optional analyses: the layer-by-head sweep, and faithfulness."""
+
+import pandas as pd
+
+from hvna.attention import read_attention
+from hvna.core.params import Params, Study
+from hvna.core.store import write_table
+from hvna.datasets.questions import load_questions
+from hvna.maps.store import Maps
+from stages.common import ATTENTION, FEATURES, GAZE, MODEL, PROBES, QUESTIONS, run
+
+
+def main(params: Params, study: Study) -> None:
+    human = Maps.load(GAZE / "maps.npz")
+    parts = [pd.DataFrame({"question_id": human.question_ids})]
+    if params.probe.sweep or params.probe.faithfulness:
+        # Imported here, since torch is slow to load and both are off by default.
+        from hvna.models.checkpoint import load_trained
+        from hvna.probes.faithfulness import removal_drops
+        from hvna.probes.sweep import sweep_heads
+
+        questions = parts[0].merge(load_questions(QUESTIONS))
+        inputs = (
+            load_trained(MODEL, FEATURES),
+            questions,
+            read_attention(ATTENTION)[0],
+            human.values,
+        )
+        if params.probe.sweep:
+            parts.append(sweep_heads(*inputs, params.remap, params.resize))
+        if params.probe.faithfulness:
+            parts.append(removal_drops(*inputs, params.probe.remove, study.train.loss))
+    write_table(PROBES, "probes", pd.concat(parts, axis=1), probe=params.probe.model_dump())
+
+
+if __name__ == "__main__":
+    run(main)

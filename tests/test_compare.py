@@ -1,0 +1,72 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hvna import metrics
+from hvna.metrics.statistics import holm
+from tests.helpers import hvna
+
+HUMAN, NOISE = np.random.default_rng(0).random((2, 30, 14, 14))
+ODD = "=a_b|$1&<i>"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def scored(name, machine, *options, human=HUMAN):
+    for side, maps in (("machine", machine), ("human", human)):
+        Path(name, side).mkdir(parents=True)
+        for row, values in enumerate(maps):
+            np.save(f"{name}/{side}/{row}.npy", values)
+    hvna(
+        "score", "--machine", f"{name}/machine", "--human", f"{name}/human", "--out", name, *options
+    )
+    return name
+
+
+def test_runs_are_compared_on_the_questions_that_they_share():
+    better = (HUMAN + NOISE)[:20]
+    better[0] = 0
+    runs = scored("noise", NOISE), scored("better", better), scored("again", NOISE)
+    table = pd.read_csv(
+        io.StringIO(hvna("compare", *runs, "--format", "csv").output), index_col=[0, 1]
+    )
+    before, after = (metrics.rho(maps[1:20], HUMAN[1:20]).mean() for maps in (NOISE, better))
+    row = table.loc["rho", "better"]
+    assert set(table["questions"]) == {19}
+    assert [row["mean"], row["difference"]] == pytest.approx([after, after - before], abs=1e-4)
+    assert row["difference_low"] < row["difference"] < row["difference_high"]
+    assert row["p_holm"] < 0.001
+    assert table["p"]["rho", "again"] == 1
+    assert table["p"].count() == 6
+    np.testing.assert_allclose(table["p_holm"], holm(table["p"].to_numpy()), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ("text", ODD),
+        ("csv", f"'{ODD}"),
+        ("markdown", r"=a\_b\|\$1\&\<i\>"),
+        ("latex", r"=a\_b\textbar{}\$1\&\textless{}i\textgreater{}"),
+    ],
+)
+def test_a_runs_name_stays_text(form, name):
+    output = hvna("compare", scored("a", NOISE), scored(ODD, HUMAN), "--format", form).output
+    assert output.count(name) >= 3
+    assert "(centre baseline)" in output
+
+
+def test_other_settings_or_other_gaze_are_refused():
+    first = scored("a", NOISE)
+    assert (
+        "resize.size differs: 14 in a, 7 in b"
+        in hvna("compare", first, scored("b", NOISE, "--size", 7)).output
+    )
+    assert "different gaze" in hvna("compare", first, scored("c", NOISE, human=HUMAN**2)).output
+    assert "two or more" in hvna("compare", first, first).output

@@ -1,0 +1,167 @@
+"""Attention sources, the sweep and faithfulness."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hvna.core.errors import InputError
+from hvna.core.params import ExtractParams, RemapParams, ResizeParams
+from hvna.features.store import ImageFeatures, open_stores, write_shards
+from hvna.maps.remap import remap
+from hvna.maps.resize import resize
+from hvna.metrics import rho
+from hvna.models.batch import Output
+from hvna.models.mcan.network import SIZES, Mcan, McanConfig
+from hvna.models.mcan.sources import Trace, read_source, weigh_by_gradient
+from hvna.models.trained import TrainedModel
+from hvna.models.vocabulary import Vocabulary
+from hvna.probes.faithfulness import removal_drops, token_density
+from hvna.probes.sweep import sweep_heads
+
+KEEP, SWAP, FIRST = [[1.0, 0], [0, 1]], [[0.0, 1], [1, 0]], [[1.0, 0], [1, 0]]
+TRACE = Trace(
+    torch.tensor([0.2, 0.8]),
+    torch.tensor([0.75, 0.25]),
+    {
+        "image_self": [torch.tensor([FIRST, FIRST]), torch.tensor([KEEP, SWAP])],
+        "word_self": [torch.tensor([KEEP, KEEP]), torch.tensor([FIRST, KEEP])],
+        "guided": [torch.tensor([KEEP, SWAP]), torch.tensor([FIRST, FIRST])],
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("params", "tokens", "words"),
+    [
+        ({}, [0.2, 0.8], [0.75, 0.25]),
+        ({"source": "self"}, [0.5, 0.5], [0.75, 0.25]),
+        ({"source": "self", "layer": 1, "head": 2}, [1, 0], [0.5, 0.5]),
+        ({"source": "guided", "layer": 1, "head": 2}, [0.25, 0.75], [0.8, 0.2]),
+        # Tokens: the last layer gives (0.35, 0.65), and the first moves half of 0.65 over.
+        ({"source": "rollout"}, [0.675, 0.325], [0.8125, 0.1875]),
+    ],
+)
+def test_by_hand(params, tokens, words):
+    np.testing.assert_allclose(
+        read_source(TRACE, ExtractParams(**params)), [tokens, words], atol=1e-6
+    )
+
+
+def test_gradient_weighting_by_hand():
+    tokens, words = (torch.tensor(w, requires_grad=True) for w in ([0.5, 0.25, 0.25], [1.0]))
+    logits = torch.tensor([[1.0, 6, -4], [9, -9, -9]]) @ tokens - words  # 0 and -1
+    output = weigh_by_gradient(Output(logits[None], tokens, words, {}))
+    found = read_source(Trace(output.token_weights, output.word_weights, {}), ExtractParams())
+    assert [part.tolist() for part in found] == [[0.25, 0.75, 0], [0]]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("shards")
+    for kind in ("region", "grid"):
+        images = [
+            ImageFeatures(
+                str(n), "", rng.normal(size=(t, 8)), np.sort(rng.random((t, 2, 2)), 1).reshape(t, 4)
+            )
+            for n, t in enumerate(rng.integers(2, 25, 11))
+        ]
+        write_shards(folder / kind, images, "test")
+    torch.manual_seed(0)
+    size, widths = replace(SIZES["tiny"], layers=2), {"region": 8, "grid": 8}
+    network = Mcan(McanConfig(size=size, words=9, answers=20, feature_widths=widths))
+    for name, parameter in network.named_parameters():  # so that answers depend on the inputs
+        parameter.data *= 0 if "bias" in name else 2
+    vocabulary = Vocabulary(["PAD", "UNK", *"abcdefg"], list(map(str, range(20))), 14)
+    return TrainedModel(network, vocabulary, open_stores(folder, widths))
+
+
+QUESTIONS = pd.DataFrame(
+    [(str(n), str(n), " ".join("abcdefg"[n % 4 : 4 + n % 3])) for n in range(11)],
+    columns=["question_id", "image_id", "question"],
+)
+HUMAN = np.random.default_rng(1).random((11, 28, 28), np.float32)
+
+
+def answered(model, questions=QUESTIONS, **params):
+    return list(
+        zip(*replace(model, reading=ExtractParams(**params)).answer(questions), strict=True)
+    )
+
+
+@pytest.mark.parametrize("source", ["self", "guided", "rollout", "gradient"])
+def test_no_source_changes_an_answer_or_depends_on_the_batch(model, source):
+    answers, attention = answered(model, source=source)
+    plain_answers, plain = answered(model)
+    assert answers == plain_answers
+    assert len(set(answers)) > 1
+    assert not np.allclose(attention[0].weights, plain[0].weights)
+    for row, together in enumerate(attention):
+        (alone,) = answered(model, QUESTIONS[row : row + 1], source=source)[1]
+        np.testing.assert_allclose(together.weights, alone.weights, atol=1e-5)
+        np.testing.assert_allclose(together.word_weights, alone.word_weights, atol=1e-5)
+
+
+def test_the_gradient_is_that_of_the_chosen_answer(model):
+    """Central differences through the fusion, nudging the pooled image vector along each token."""
+    network, seen = model.network.eval(), {}
+    hooks = [
+        getattr(network, name).register_forward_hook(
+            lambda _, i, o, name=name: seen.update({name: (i[0], *o)})
+        )
+        for name in ("reduce_image", "reduce_words")
+    ]
+    (attention,) = answered(model, QUESTIONS[:1], source="gradient")[1]
+    for hook in hooks:
+        hook.remove()
+    states, image, weights = seen["reduce_image"]
+    fused, steps = (
+        image + seen["reduce_words"][1],
+        0.01 * states @ network.reduce_image.merge.weight.T,
+    )
+    up, down, middle = (
+        network.classify(network.fuse(x)) for x in (fused + steps, fused - steps, fused)
+    )
+    expected = (weights * (up - down)[:, middle.argmax()]).clamp(min=0).detach()
+    np.testing.assert_allclose(attention.weights, expected / expected.sum(), atol=1e-3)
+
+
+def test_a_layer_that_the_model_lacks(model):
+    with pytest.raises(InputError, match=r"extract\.layer: the model has 2"):
+        answered(model, source="self", layer=3)
+
+
+def test_the_sweep_equals_extracting_each_head(model):
+    painting = RemapParams(size=28)
+    table = sweep_heads(model, QUESTIONS, answered(model)[1], HUMAN, painting, ResizeParams())
+    assert table.shape == (11, 16)
+    maps = remap(answered(model, source="guided", layer=1, head=3)[1], painting)
+    expected = rho(resize(maps, 14), resize(HUMAN, 14))
+    np.testing.assert_allclose(table["guided, layer 1, head 3"], expected, atol=1e-4)
+
+
+def test_density_does_not_favour_big_boxes():
+    boxes = np.array([[0, 0, 1, 1], [0.5, 0, 1, 0.5], [0.25, 0, 0.75, 0.25]])
+    np.testing.assert_allclose(token_density(np.float32([[0, 8], [0, 0]]), boxes), [2, 8, 4])
+
+
+def test_removal_equals_a_model_given_fewer_tokens(model, tmp_path):
+    attention = answered(model)[1]
+    drops = removal_drops(model, QUESTIONS, attention, HUMAN, 0.25, "cross_entropy")
+    row, text = attention[3], [QUESTIONS["question"][3]]
+    before = model.network(model.batch(text, ["3"])).logits.softmax(1)[0]
+    for name, ranking in (("model", row.weights), ("people", token_density(HUMAN[3], row.boxes))):
+        kept = ranking < np.sort(ranking)[-round(len(ranking) / 4)]
+        for kind, store in model.stores.items():
+            tokens, rows = store.gather(["3"]), kept[row.is_region == (kind == "region")]
+            write_shards(
+                tmp_path / name / kind,
+                [ImageFeatures("3", "", tokens.features[rows], tokens.boxes[rows])],
+                "",
+            )
+        fewer = replace(model, stores=open_stores(tmp_path / name, model.stores))
+        after = model.network(fewer.batch(text, ["3"])).logits.softmax(1)[0]
+        assert drops[name][3] == pytest.approx((before - after)[before.argmax()].item(), abs=1e-6)
+    assert drops["random"].nunique() == 11

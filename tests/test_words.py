@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hvna.core.errors import InputError
+from hvna.gaze.reading import read_reading_table
+from hvna.metrics.words import align, score_words
+from tests.helpers import attention
+
+
+@pytest.mark.parametrize(
+    ("ours", "shown", "expected"),
+    [
+        ("Is it red?", "is it RED ?", [[0, 1, 2], [0, 1, 2, 2]]),
+        ("a t-shirt here", "a t - shirt here", [[0, 1, 2], [0, 1, 1, 1, 2]]),
+        ("What 's left / right", "\" What's left/right", [[0, 0, 1, 1, 1], [0, 0, 1]]),
+        ("Is it red?", "Is it blue?", None),
+        ("?", "?", None),
+    ],
+)
+def test_alignment(ours, shown, expected):
+    units = align(ours.split(), shown.split())
+    assert (units and [side.tolist() for side in units]) == expected
+
+
+def asked(question_id, text, weights):
+    row = attention([1], [[0, 0, 1, 1]], question_id=question_id)
+    return replace(row, words=text.split(), word_weights=np.float32(weights))
+
+
+@pytest.mark.parametrize("with_text", [True, False])
+def test_words_by_hand(with_text):
+    rows = [
+        asked("a", "Is this t-shirt red?", [0.1, 0.2, 0.7, 0]),  # cut before its last word
+        asked("b", "No reading", [0.5, 0.5]),
+        asked("c", "Other text", [0.9, 0.1]),
+    ]
+    shown = ["Is", "this", "t-", "shirt", "red?"] if with_text else [None] * 4
+    dwell = {
+        "slow": [0, 4000, 1000, 3000, 2000] if with_text else [0, 4000, 4000, 2000],
+        "quick": [0, 20, 30, 30, 20] if with_text else [0, 20, 60, 20],
+        "absent": [0] * len(shown),
+    }
+    reading = pd.DataFrame(
+        [
+            ("a", viewer, at, shown[at], ms)
+            for viewer in dwell
+            for at, ms in enumerate(dwell[viewer])
+        ]
+        + [("c", "slow", 0, "Else" if with_text else None, 5)],
+        columns=["question_id", "viewer", "position", "word", "dwell"],
+    )
+    blocks, unaligned = score_words(rows, reading[::-1])
+    # People's shares are 0, 0.3, 0.5, 0.2, and the words' lengths 2, 4, 6, 3.
+    assert blocks["text"].loc[0, ["rho", "sim"]].tolist() == pytest.approx([0.8, 0.7])
+    assert blocks["word_length"].loc[0, "rho"] == pytest.approx(1)
+    assert blocks["text"][1:].isna().all(axis=None)
+    assert unaligned == 1
+
+
+def test_a_word_read_twice_is_refused(tmp_path):
+    (tmp_path / "words.csv").write_text(
+        "question_id,viewer,position,word,dwell\n" + "1,a,0,Is,90\n" * 2
+    )
+    with pytest.raises(InputError, match=r"line 3: position '0' appears twice"):
+        read_reading_table(tmp_path / "words.csv")
