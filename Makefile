@@ -8,22 +8,9 @@ INSTALLED := .venv/installed
 repro: $(INSTALLED)
 	@$(BIN)/dvc repro
 
-# The rows of the MCAN thesis's tables 4.1 (vqa2-mhug, which has no region + grid) and 4.2 (gqa-air).
-# The two region rows share one trained model.
 STUDY ?= vqa2-mhug gqa-air
-# An earlier row of the same name is removed first, since `dvc exp run --force` would retrain.
-row = $(BIN)/dvc exp remove --quiet $$study-$(1) 2>/dev/null || true; \
-	$(BIN)/dvc exp run --name $$study-$(1) -S study=$$study -S model.name=mcan \
-	-S model.feature=$(2) -S remap.kernel=$(3)
 thesis: $(INSTALLED)
-	@set -e; for study in $(STUDY); do \
-		$(call row,region,region,box); \
-		$(call row,region-gaussian,region,gaussian); \
-		$(call row,grid,grid,box); \
-		if [ $$study != vqa2-mhug ]; then $(call row,both,both,gaussian); fi; \
-	done
-	@$(BIN)/dvc exp show --md --drop '.*' --hide-workspace \
-		--keep 'Experiment|simulated_gaze|accuracy.overall|(image|centre)\.(auc|rho|jsd)'
+	@sh studies/thesis.sh $(STUDY)
 
 test: $(INSTALLED)
 	$(BIN)/pytest

@@ -51,10 +51,10 @@ stages:
       - data/manifests/questions.json
       - data/manifests/features.json
       - data/manifests/images.json
+      - data/manifests/model_name.json
     params:
-      - model.name
       - checkpoint.path
-      - studies/${study}.yaml: [model, questions, features]
+      - studies/${study}.yaml: [questions, features]
     outs:
       - data/questions.parquet
       - data/answer_key.parquet
@@ -98,10 +98,10 @@ stages:
       - hvna/hub.py
       - hvna/models/names.py
       - data/manifests/features.json
+      - data/manifests/model_name.json
     params:
-      - model.name
       - model.feature
-      - studies/${study}.yaml: [model, features]
+      - studies/${study}.yaml: [features]
     outs:
       - data/features
 
@@ -133,11 +133,13 @@ stages:
       - data/manifests/model.json
       - data/questions.parquet
       - data/features
+      - data/manifests/model_name.json
     params:
       - seed
-      - model
+      - model.feature
+      - model.glove
       - checkpoint
-      - studies/${study}.yaml: [model, mcan, train]
+      - studies/${study}.yaml: [mcan, train]
     outs:
       - data/model
     plots:

@@ -21,7 +21,7 @@ def score(
     machine: Annotated[
         Path, typer.Option(metavar="DIR", help="Maps named <question id>.png or .npy.")
     ],
-    human: Annotated[Path, typer.Option(help="A folder of such maps, or a table of fixations.")],
+    human: Annotated[Path, typer.Option(help="A folder of such maps, or tables of fixations.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")],
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For fixations: the images.")
@@ -32,15 +32,22 @@ def score(
     blur: Annotated[
         float, typer.Option(metavar="PIXELS", help="For fixations: the Gaussian's sigma.")
     ] = 30,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS", help="For fixations: a column that has another name."),
+    ] = None,
     size: Annotated[int, typer.Option(min=2, max=1024, help="Cells a side when scoring.")] = 14,
 ) -> None:
     """Score any model's maps against gaze, beside the centre baseline."""
+    from hvna.core.params import GazeSettings, validated
     from hvna.report.external import score_folder
 
-    if not 0 < blur < float("inf"):
-        raise typer.BadParameter("must be a number above 0.", param_hint="--blur")
+    columns = dict(pair.partition("=")[::2] for pair in column or ())
     with exit_on_error():
-        score_folder(machine, human, out, images, questions, blur, size)
+        table = validated(
+            {"format": "table", "blur": blur, "columns": columns}, GazeSettings, "options"
+        )
+        score_folder(machine, human, out, images, questions, table, size)
 
 
 @app.command()

@@ -35,7 +35,7 @@ class Pretrained:
         folder = model_folder(name)
         with cls(param, name, None).loading():
             path = folder / "config.json" if folder else Path(hf_hub_download(name, "config.json"))
-            config = read_json(path, dict[str, object])
+            config = read_json(path, dict[str, Any])
         found = config.get("architectures")
         if not isinstance(found, list) or not any(one in architectures for one in found):
             raise InputError(
@@ -43,13 +43,21 @@ class Pretrained:
                 f"Use one of these: {', '.join(architectures)}."
             )
         # The hub's cache keeps each file under snapshots/<commit>/.
-        return cls(param, name, None if folder else path.parent.name)
+        revision, backbone = None if folder else path.parent.name, config.get("backbone_config")
+        # Older configs only name their backbone, and that means timm's.
+        by_timm = backbone["model_type"] == "timm_backbone" if backbone else config.get("backbone")
+        if by_timm and find_spec("timm") is None:
+            raise InputError(
+                f"{param}={name} needs timm and a torchvision that matches torch: "
+                "pip install -e '.[detector]'"
+            )
+        return cls(param, name, revision)
 
     @contextmanager
     def loading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(
                 f"{self.param}={self.name} could not be loaded ({cause}). Check the spelling and "

@@ -6,6 +6,7 @@ from hvna.core.files import replacing, write_json
 from hvna.core.params import Params, Study, raw_folder
 from hvna.inputs import feature_files, model_files
 from hvna.manifest import Hasher
+from hvna.models.names import resolve_name
 from stages.common import MANIFESTS, run
 
 
@@ -15,6 +16,8 @@ def main(params: Params, study: Study) -> None:
         parts[name] = {name: raw_folder(params, study, name)}
     hasher = Hasher(Path("data/hashes.json"))
     with replacing(MANIFESTS) as scratch:
+        # Stages depend on this and not on the param, so that `auto` and its meaning share a cache.
+        write_json(scratch / "model_name.json", resolve_name(params.model.name, study.model))
         for name, paths in parts.items():
             manifest = {label: hasher.manifest(path) for label, path in paths.items()}
             write_json(scratch / f"{name}.json", manifest)

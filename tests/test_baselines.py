@@ -68,9 +68,7 @@ def study():
     human, slices = fixation_maps(
         fixations, np.full((len(fixations), 2), 0.1), IDS, 28, ResizeParams()
     )
-    machine, uniform = np.sqrt(rng.permutation(12 * 28 * 28), dtype=np.float32).reshape(
-        2, 6, 28, 28
-    )
+    machine, uniform = rng.permutation(12 * 28 * 28).astype(np.float32).reshape(2, 6, 28, 28)
     fine = {"human": human, "image": machine, "uniform": uniform}
     about = {"type": [*"ppqqq", None], "accuracy": [1, 0.3, 0.6, 0, 1, np.nan]}
     evidence = Evidence(

@@ -4,6 +4,7 @@ import pytest
 
 from tests import miniatures
 from tests.helpers import ROOT, hvna
+from tests.tiny_models import save_tiny_blip
 
 STUDIES = {
     "vqa2-mhug": miniatures.vqa2_mhug,
@@ -41,15 +42,27 @@ def test_what_does_not_join_is_named(raw):
     assert "all 5 images that the questions ask about" in result.output
     assert "1 of the 5 images that the questions ask about are missing: 73" in result.output
     assert "left out, questions without gaze: 1" in result.output
-    result = hvna("check", "-S", "study=vqa2-mhug", "-S", "model.name=a/b")
+    result = hvna("check", "-S", "study=vqa2-mhug", "-S", f"model.name={raw}")
+    assert "could not be loaded" in result.output
     assert "2 of the 2 images" in result.output
     result = hvna("check", "-S", "study=vqa2-mhug", "-S", "studies/vqa2-mhug.yaml:gaze.format=hat")
     assert "ids of VQA v1" in result.output
 
 
+def test_files_that_would_fail_in_a_late_stage(raw):
+    miniatures.gqa_air(raw / "gqa-air")
+    files = [f"-Scheckpoint.{key}=params.yaml" for key in ("path", "vocabulary", "answers")]
+    for options, message in (
+        (files, "params.yaml is cut off"),
+        (["-Smodel.glove=params.yaml"], "Give GloVe's"),
+        (["-Sstudies/gqa-air.yaml:questions.train=trian"], "no questions in the split 'trian'"),
+    ):
+        assert message in hvna("check", "-Sstudy=gqa-air", *options).output
+
+
 def test_taskvis(raw, reference):
     raw.mkdir(parents=True)
     (raw / "custom").symlink_to(reference / "data/taskvis")
-    assert "45 are evaluation questions" in hvna("check", "-S", "study=custom").output
-    result = hvna("check", "-S", "study=custom", "-S", "model.name=mcan")
-    assert "needs training questions with answers" in result.output
+    result = hvna("check", "-S", "study=custom", "-S", f"model.name={save_tiny_blip(raw / 'blip')}")
+    assert "57,335 fixations of 47 viewers, with no durations" in result.output
+    assert result.exit_code == 0

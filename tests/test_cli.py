@@ -34,7 +34,7 @@ def test_maps_of_any_size_against_maps(tmp_path):
 
 def test_the_demos_fixations_are_labelled_as_simulated(demo, tmp_path):
     machine = save(tmp_path / "m", **{"00000001": np.eye(5)})
-    options = ["--machine", machine, "--human", demo / "gaze/fixations.csv"]
+    options = ["--machine", machine, "--human", demo / "gaze"]
     result, _ = score(tmp_path / "out", *options)
     assert "Add --images DIR and --questions FILE" in result.output
     options += [

@@ -37,7 +37,8 @@ def test_a_stage_lists_the_modules_that_it_imports_and_no_others(name):
 
 @pytest.mark.parametrize("name", CACHED)
 def test_a_stage_lists_the_params_that_it_reads(name):
-    listed = []
+    named = "data/manifests/model_name.json" in STAGES[name]["deps"]
+    listed = ["params.model.name.", "study.model."] if named else []
     for entry in STAGES[name].get("params", []):
         keys = next(iter(entry.values())) if isinstance(entry, dict) else [entry]
         listed += [f"{'study' if isinstance(entry, dict) else 'params'}.{key}." for key in keys]
@@ -51,4 +52,4 @@ def test_a_stage_lists_the_manifest_of_each_raw_folder_that_it_reads(name):
     source = (ROOT / f"stages/{name}.py").read_text()
     folders = re.findall(r'raw_folder\(params, study, "(\w+)"\)', source)
     manifests = re.findall(r"data/manifests/(\w+)", " ".join(STAGES[name]["deps"]))
-    assert set(folders) == set(manifests) - {"model"}
+    assert set(folders) == set(manifests) - {"model", "model_name"}

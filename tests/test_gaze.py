@@ -83,6 +83,7 @@ def test_npy_maps(tmp_path):
     [
         (RAMP - 5.0, "negative"),
         (np.where(RAMP, RAMP, np.nan), "NaN"),
+        (np.ones((12, 196)), "rows of tokens"),
         (np.ones(49), r"shape \(49,\)"),
         (np.ones((3, 4, 4)), r"shape \(3, 4, 4\)"),
         (np.array([[{}]]), "not a plain .npy"),

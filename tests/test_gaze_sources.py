@@ -154,8 +154,9 @@ Recording timestamp\tParticipant name\tPresented Stimulus name\tEye movement typ
 
 
 def test_a_tobii_export_counts_each_fixation_once(tmp_path):
-    for viewer in ("P1", "P2"):
-        (tmp_path / f"{viewer}.tsv").write_text(TOBII.replace("P1", viewer))
+    for name in ("P1.tsv", "P2.txt"):
+        (tmp_path / name).write_text(TOBII.replace("P1", name[:2]))
+    (tmp_path / "README.txt").write_text("Recorded in March")
     names = TOBII.split("\n")[0].split("\t")
     columns = dict(
         zip(["viewer", "question_id", "duration", "x", "y"], names[1:3] + names[4:], strict=True)

@@ -50,7 +50,7 @@ def test_experiments(checkout):
     wide = checkout.metrics
     assert checkout.experiment("remap.sigma=10") == ["inputs", "remap", "resize", "probe", "score"]
     assert checkout.metrics["image"]["rho"] != wide["image"]["rho"]
-    assert "train" not in checkout.experiment("model.feature=grid")
+    assert "train" not in checkout.experiment("model.feature=grid", "model.name=mcan")
     assert checkout.metrics == grid
     assert "data/" not in checkout.run("git", "log", "--all", "--name-only")
 

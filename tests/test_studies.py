@@ -1,8 +1,6 @@
 """Each preset, unchanged, through `dvc exp run` on a miniature of its downloads."""
 
 import json
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -76,15 +74,14 @@ def test_vqa1_hat(checkout, tmp_path):
 
 def test_gqa_air_and_the_rows_of_the_thesis(checkout, tmp_path):
     miniatures.gqa_air(tmp_path / "data/raw/gqa-air")
-    binaries = str(Path(sys.executable).parent)
-    output = checkout.run(
-        "make", "-f", ROOT / "Makefile", "thesis", "STUDY=gqa-air", "INSTALLED=", f"BIN={binaries}"
-    )
+    edit_yaml(tmp_path / "params.yaml", extract={"answer": "gaze", "source": "rollout"})
+    output = checkout.run("make", "-f", ROOT / "Makefile", "thesis", "STUDY=gqa-air", "INSTALLED=")
     assert stages_run(output).count("train") == output.count("Epoch 3/3") == 3
     table = [line for line in output.splitlines() if line.startswith("|")]
     print("\n".join(table))
     for row in ("region", "region-gaussian", "grid", "both"):
         assert sum(f"[gqa-air-{row}]" in line for line in table) == 1
+    assert report(checkout, "run")["extract"]["answer"] == "all"
     assert checkout.metrics["leak"] == {"training_images": 1, "questions_on_training_images": 1}
     assert checkout.metrics["left_out"] == {"maps_without_question": 1}
     assert [report(checkout, "accuracy")[name] for name in ("validity", "plausibility")] == [100, 0]

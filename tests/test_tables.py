@@ -34,6 +34,7 @@ def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8"),
         ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
         (CLEAN.replace(",", " , "), "utf-8"),
+        (CLEAN.replace("x,y,duration", "X [px],y_px,Duration (ms)"), "utf-8"),
         (CLEAN.replace("1030", '"1,030.0"'), "utf-8"),
         (CLEAN.replace(",", ";").replace(".", ",").replace("1030", "1.030,00"), "utf-8"),
         (CLEAN.replace("1030", "1\N{NO-BREAK SPACE}030").replace("200", "2e2"), "utf-8"),
@@ -68,6 +69,7 @@ def test_columns_can_have_other_names(tmp_path):
     ("text", "message"),
     [
         (CLEAN.replace("viewer", "who"), "has no column viewer"),
+        (CLEAN.replace("duration", "fix_dur"), "'fix_dur' may hold durations"),
         (CLEAN.replace("duration", "X"), "two columns are called 'x'"),
         (CLEAN.replace("1030", '"1,030"'), "line 2: y '1,030' may be thousands"),
         (CLEAN.replace("1030", "1.030"), "line 2: y '1.030' may be thousands"),
@@ -90,14 +92,21 @@ def test_an_ambiguous_or_broken_table_is_refused(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_durations_can_be_declined_and_percentages_are_refused(tmp_path):
+    assert "duration" not in read(tmp_path, CLEAN, columns={"duration": ""}).fixations
+    text = "question_id,viewer,x,y\n" + "".join(f"1,a,{n},{n}\n" for n in range(20, 80))
+    with pytest.raises(InputError, match="percentages"):
+        read(tmp_path, text, sizes={"1": (640, 480)})
+
+
 def test_other_encodings_are_refused(tmp_path):
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read(tmp_path, CLEAN.replace(",b,", ",é,"), "cp1252")
 
 
 def test_unusable_fixations_are_counted_and_change_nothing(tmp_path):
-    gaze = read(tmp_path, CLEAN + "007,c,101,5,90\n007,a,.,.,90\n007,a,5,5,0\n")
-    assert +Counter(gaze.left_out) == {"fixations_incomplete": 2, "fixations_off_image": 1}
+    gaze = read(tmp_path, CLEAN + "007,c,101,5,90\n007,a,.,.,90\n007,a,5,5,0\n007,b,0,0,90\n")
+    assert +Counter(gaze.left_out) == {"fixations_incomplete": 3, "fixations_off_image": 1}
     np.testing.assert_equal(gaze.maps.values, read(tmp_path, CLEAN).maps.values)
 
 

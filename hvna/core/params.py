@@ -213,12 +213,17 @@ def load_settings(path: Path, shape: type[S], overrides: Iterable[str] = ()) -> 
             file, _, key = target.rpartition(":")
             if Path(file or "params.yaml") == path:
                 values = _with(values, key.lstrip("+").split("."), yaml.safe_load(value))
-        return shape.model_validate(values)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    return validated(values, shape, str(path))
+
+
+def validated(values: object, shape: type[S], origin: str) -> S:
+    try:
+        return shape.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        where = ": ".join(filter(None, [str(path), ".".join(map(str, first["loc"]))]))
+        where = ": ".join(filter(None, [origin, ".".join(map(str, first["loc"]))]))
         if first["type"] == "value_error":
             raise InputError(f"{where}: {first['ctx']['error']}") from error
         if first["type"] == "missing":

@@ -37,6 +37,11 @@ def read_questions(
             f"{folder} has no questions in the split {settings.eval!r}. "
             "Add some, or change questions.eval in the study's preset."
         )
+    if for_training and len(evaluated) == len(questions):
+        raise InputError(
+            f"{folder} has no questions in the split {settings.train!r} to train on. Add them, "
+            "change questions.train in the preset, or set model.name=Salesforce/blip-vqa-base."
+        )
     repeated = questions["question_id"][questions["question_id"].duplicated()]
     if len(repeated):
         raise InputError(

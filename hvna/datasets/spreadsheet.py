@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from hvna.core.errors import InputError, some
 from hvna.core.files import find_files, read_text
 
+_NOTES = ("readme", "notes", "licen")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100  # lines; titles and export settings may come first
 _MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
@@ -33,6 +34,7 @@ class Sheet:
     path: Path
     cells: pd.DataFrame  # trimmed text under our column names, indexed by line number
     delimiter: str
+    header: list[str]
 
     def refuse(self, bad: "pd.Series[bool]", column: str, problem: str) -> None:
         """Stop at the first bad row, if there is one."""
@@ -77,8 +79,9 @@ class Sheet:
 
 
 def find_sheets(folder: Path, columns: str) -> list[Path]:
-    """The tables in a folder. A `.txt` beside a `.csv` is a note; EyeLink's `.xls` is text."""
-    paths = find_files(folder, "*.csv", "*.tsv") or find_files(folder, "*.txt", "*.xls")
+    """The tables in a folder. EyeLink's `.xls` is text too."""
+    paths = find_files(folder, "*.csv", "*.tsv", "*.txt", "*.xls")
+    paths = [path for path in paths if not path.name.lower().startswith(_NOTES)]
     if not paths:
         raise InputError(
             f"{folder} has no table. Put one there as .csv or .tsv, with the columns {columns}."
@@ -92,8 +95,9 @@ def read_sheet(
     optional: Sequence[str] = (),
     names: Mapping[Any, str] | None = None,
 ) -> Sheet:
-    """`names` maps our column names to the file's, where they differ."""
+    """`names` maps our column names to the file's, where they differ; an empty one is not read."""
     titles = {column: (names or {}).get(column, column) for column in (*required, *optional)}
+    titles = {column: title for column, title in titles.items() if title or column in required}
     required = [column for column in titles if column in required or column in (names or {})]
     text = normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
     lines = io.StringIO(text, newline=None)
@@ -114,12 +118,12 @@ def read_sheet(
     if not rows:
         raise InputError(f"{path} has a header and no rows. Export it again.")
     columns = {column: [row[at].strip() for row in rows.values()] for column, at in places.items()}
-    return Sheet(path, pd.DataFrame(columns, index=list(rows), dtype="str"), delimiter)
+    return Sheet(path, pd.DataFrame(columns, index=list(rows), dtype="str"), delimiter, header)
 
 
 def _key(title: str) -> str:
-    """`Question ID`, `question-id` and `questionId` all name one column."""
-    return re.sub(r"[\W_]", "", title).casefold()
+    """`Question ID`, `question-id` and `questionId` name one column, as do `x` and `X (px)`."""
+    return re.sub(r"[(\[_ ](ms|px|pixels)[)\]]?\s*$|[\W_]", "", title.casefold())
 
 
 def _find_header(path: Path, lines: Iterator[str], titles: list[str]) -> tuple[int, str, list[str]]:

@@ -20,6 +20,13 @@ _BATCH_CELLS = 400
 _CONFIDENCE, _MIN_REGIONS = 0.2, 10
 
 
+def find_extractor(kind: FeatureKind, settings: FeatureSettings) -> Pretrained:
+    if kind == "grid":
+        classes = ("ResNetModel", "ResNetForImageClassification")
+        return Pretrained.find("features.backbone", settings.backbone, classes)
+    return Pretrained.find("features.detector", settings.detector, ("DetrForObjectDetection",))
+
+
 def extract_features(
     folder: Path, kind: FeatureKind, settings: FeatureSettings
 ) -> tuple[str, int, Iterator[ImageFeatures]]:
@@ -27,15 +34,13 @@ def extract_features(
     files = list_images(folder)
     if not files:
         raise InputError(f"{folder} has no images to compute features from. Put them there.")
+    model = find_extractor(kind, settings)
     if kind == "grid":
-        classes = ("ResNetModel", "ResNetForImageClassification")
-        model = Pretrained.find("features.backbone", settings.backbone, classes)
         features, detail = (
             _grids(files, model, settings.cells),
             f"{settings.cells}x{settings.cells}",
         )
     else:
-        model = Pretrained.find("features.detector", settings.detector, ("DetrForObjectDetection",))
         features, detail = _regions(files, model), "regions"
     pinned = f"{model.name}@{model.revision}" if model.revision else model.name
     return f"{FROM_IMAGES} {pinned}, {detail}", len(files), features
@@ -64,13 +69,7 @@ def _regions(files: dict[str, Path], model: Pretrained) -> Iterator[ImageFeature
     """A region's features are its query's final state in DETR's decoder."""
     from transformers import DetrForObjectDetection, DetrImageProcessorPil
 
-    try:
-        network = model.load_network(DetrForObjectDetection).to(pick_device())
-    except ImportError as error:
-        raise InputError(
-            f"features.detector={model.name} needs timm and a torchvision that matches torch: "
-            "pip install -e '.[detector]'. Or use model.feature=grid."
-        ) from error
+    network = model.load_network(DetrForObjectDetection).to(pick_device())
     processor = model.load(DetrImageProcessorPil)
     for image_id, path in files.items():  # one at a time, since padding moves DETR's boxes
         found = network(**processor(load_rgb(path), return_tensors="pt").to(network.device))

@@ -19,6 +19,7 @@ from hvna.maps.resize import resize
 from hvna.maps.store import Maps, Slices
 
 _SUFFIXES = (".png", ".npy")
+_MAX_ASPECT = 10
 
 
 class MapFolder:
@@ -87,6 +88,11 @@ def read_map(path: Path, grey: bool = True) -> NDArray[np.float64]:
     Unless a picture must be `grey`, its channels are averaged.
     """
     raw = read_npy(path, 2) if path.suffix.lower() == ".npy" else _read_png(path, grey)
+    if min(raw.shape) < 2 or max(raw.shape) > _MAX_ASPECT * min(raw.shape):
+        raise InputError(
+            f"{path} has shape {raw.shape}, which looks like rows of tokens and not a picture. "
+            "Reshape the attention to the image's [rows, columns]."
+        )
     values = raw.astype(np.float64)
     total = values.sum()
     if np.isnan(total) and np.isnan(values).all():  # what 0 / 0 leaves of an empty map

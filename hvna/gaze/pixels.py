@@ -36,8 +36,13 @@ class PixelFixations:
         rows = self.rows[self.rows["question_id"].isin(list(sizes))].reset_index(drop=True)
         places = pd.Index(list(sizes)).get_indexer(pd.Index(rows["question_id"]))
         pixels = np.array(list(sizes.values()), np.float64)[places]  # [T, 2]
-        points = _as_fractions(rows[["x", "y"]].to_numpy(), pixels, self.settings)
-        recorded = ~np.isnan(points).any(1) & np.asarray(rows.get("duration", 1) > 0)
+        given = rows[["x", "y"]].to_numpy()
+        points = _as_fractions(given, pixels, self.settings)
+        # Trackers write exactly (0, 0) when they lose the eye.
+        recorded = ~np.isnan(given).any(1) & given.any(1) & np.asarray(rows.get("duration", 1) > 0)
+        in_corner = (given[recorded] <= 100).all(1) & (pixels[recorded] >= 300).all(1)
+        if in_corner.sum() > max(20, 0.9 * recorded.sum()):
+            raise InputError(f"{self.path}: x and y look like percentages. Give them in pixels.")
         kept = recorded & ((points >= 0) & (points <= 1)).all(1)
         if kept.sum() <= recorded.sum() / 2:
             raise InputError(
@@ -53,7 +58,11 @@ class PixelFixations:
             "fixations_incomplete": int((~recorded).sum()),
             "fixations_off_image": int((recorded & ~kept).sum()),
         }
-        notes = {"blur": self.settings.blur, "simulated": self.simulated}
+        notes = {
+            "blur": self.settings.blur,
+            "weighted_by_duration": "duration" in rows,
+            "simulated": self.simulated,
+        }
         return Gaze(Maps(list(sizes), values, notes), fixations, left_out, self.words, slices)
 
 

@@ -1,5 +1,6 @@
 """A user's tables of fixations: `question_id, viewer, x, y[, duration, start, correct]`."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -47,6 +48,13 @@ def open_fixation_tables(path: Path, settings: GazeSettings) -> PixelFixations:
 
 def _read_table(path: Path, settings: GazeSettings) -> pd.DataFrame:
     sheet = read_sheet(path, _REQUIRED, _OPTIONAL, settings.columns)
+    if "duration" not in {*sheet.cells, *settings.columns}:
+        for title in filter(re.compile(r"duration|(\b|_)dur(\b|_)", re.I).search, sheet.header):
+            raise InputError(
+                f"{path}: the column {title!r} may hold durations, which weight the fixations. "
+                "Call it duration, or map duration to it, or to '' to use none (gaze.columns in "
+                "the preset; --column for hvna score)."
+            )
     rows = pd.DataFrame({"question_id": sheet.cells["question_id"], "viewer": sheet.text("viewer")})
     for name in ("x", "y", "duration", "start"):
         if name in sheet.cells:

@@ -17,9 +17,11 @@ from hvna.features.readers import computed_from_images, image_sizes, open_source
 from hvna.features.store import kinds_of
 from hvna.gaze.readers import join_gaze, open_gaze
 from hvna.gaze.source import image_sizes as sizes_by_question
+from hvna.hub import Pretrained
 from hvna.inputs import model_files
-from hvna.models.names import TRAINED_HERE, resolve_name
+from hvna.models.names import PRETRAINED, TRAINED_HERE, resolve_name
 from hvna.report.cautions import describe_leak
+from hvna.training.glove import glove_width
 
 
 class StudyCheck:
@@ -88,9 +90,13 @@ class StudyCheck:
             scored = self._questions[self._questions["question_id"].isin(self._with_gaze)]
             lookup = partial(image_sizes, self._folder("features"), self._study.features)
             images = describe_images(self._folder("images"), scored["image_id"], lookup)
-            left_out |= source.read(
+            gaze = source.read(
                 sizes_by_question(self._with_gaze, scored, images), 2, ResizeParams(size=2)
-            ).left_out
+            )
+            left_out |= gaze.left_out
+            if (rows := gaze.fixations) is not None:
+                weights = "weighted by duration" if "duration" in rows else "with no durations"
+                say(f"  {len(rows):,} fixations of {rows['viewer'].nunique():,} viewers, {weights}")
         say(f"  {len(self._with_gaze):,} are evaluation questions and will be scored")
         for reason, count in left_out.items():
             if count:
@@ -108,7 +114,9 @@ class StudyCheck:
     def _check_features(self, kind: FeatureKind) -> None:
         folder, settings = self._folder("features"), self._study.features
         if computed_from_images(folder, settings):
-            extractor = settings.backbone if kind == "grid" else settings.detector
+            from hvna.features.from_images import find_extractor  # imports torch
+
+            extractor = find_extractor(kind, settings).name
             say(f"  {kind} features will be computed from the images by {extractor}")
         else:
             source = open_source(folder, kind, settings)
@@ -133,4 +141,13 @@ class StudyCheck:
     def _check_model_files(self) -> None:
         for name, path in model_files(self._params, self._study).items():
             say(f"  {name}: {path}")
+        params = self._params
+        if not self._reads_features:
+            Pretrained.find("model.name", self._model, PRETRAINED)
+        elif not self._trains:
+            from hvna.models.mcan.imported import read_checkpoint  # imports torch
+
+            read_checkpoint(params.checkpoint, kinds_of(params.model.feature))
+        elif params.model.glove:
+            glove_width(params.model.glove)
         say(f"  {'trained here' if self._trains else 'loaded, not trained'}")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from hvna.core.errors import InputError, some
+from hvna.core.files import files_under, find_files
 from hvna.core.params import GazeSettings, RemapParams, ResizeParams
 from hvna.datasets.images import Size, describe_images
 from hvna.datasets.questions import describe_questions
@@ -28,10 +29,12 @@ def score_folder(
     out: Path,
     images: Path | None,
     questions: Path | None,
-    blur: float,
+    table_settings: GazeSettings,
     size: int,
 ) -> None:
-    ours, theirs = MapFolder(machine), _open_human(human, blur)
+    if out.is_file():
+        raise InputError(f"{out} is a file. Give a folder for the results.")
+    ours, theirs = MapFolder(machine), _open_human(human, table_settings)
     scored = common_ids(theirs, ours.question_ids, str(machine))
     if theirs.in_pixels and (images is None or questions is None):
         raise InputError(
@@ -77,12 +80,12 @@ def score_folder(
     write_results(out, scores, left_out, run)
 
 
-def _open_human(path: Path, blur: float) -> Source:
+def _open_human(path: Path, settings: GazeSettings) -> Source:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of maps or a table of fixations.")
-    if path.is_dir():
+    if path.is_dir() and (find_files(path, "*.png", "*.npy") or not files_under(path)):
         return MapFolder(path)
-    return open_fixation_tables(path, GazeSettings(format="table", blur=blur))
+    return open_fixation_tables(path, settings)
 
 
 def _questions(path: Path | None, scored: list[str]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """GloVe's text files: a word and its numbers on each line."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,20 @@ from hvna.core.console import say
 from hvna.core.errors import InputError
 
 
+def glove_width(path: Path) -> int:
+    with path.expanduser().open("rb") as file:
+        numbers = file.readline(2**16).split()[1:]
+    if not numbers or not all(re.fullmatch(rb"[-+.0-9eE]+", number) for number in numbers):
+        raise InputError(f"{path} does not start with a word and numbers. Give GloVe's .txt file.")
+    return len(numbers)
+
+
 def read_glove(path: Path, words: list[str]) -> NDArray[np.float32]:
     """[words, width], with zeros for a word that the file lacks."""
     rows = {word.encode(): row for row, word in enumerate(words) if word == word.lower()}
     found: dict[int, NDArray[np.float32]] = {}
+    width = glove_width(path)
     with path.expanduser().open("rb") as file:
-        width = len(file.readline(2**16).split()) - 1
-        file.seek(0)
         for number, line in enumerate(file, 1):
             row = rows.get(line[: line.find(b" ")])
             if row is None:

@@ -1,11 +1,12 @@
 """An OpenVQA or mcan-vqa checkpoint in place of training."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from hvna.core.errors import InputError
 from hvna.core.files import find_file, read_json, read_text
-from hvna.core.params import CheckpointParams
+from hvna.core.params import CheckpointParams, FeatureKind
 from hvna.datasets.vqa import read_vqa_texts
 from hvna.features.store import FROM_IMAGES, Stores
 from hvna.features.torch_files import load_tensors
@@ -24,10 +25,27 @@ _VQA_WORD_FILES = (
 
 
 def import_checkpoint(params: CheckpointParams, stores: Stores, max_words: int) -> TrainedModel:
+    network, words, answers = read_checkpoint(params, list(stores))
+    for kind, store in stores.items():
+        width = network.config.feature_widths[kind]
+        if store.width != width or store.source.startswith(FROM_IMAGES):
+            raise InputError(
+                f"{params.path} was trained on published {kind} features of width {width}, not on "
+                f"these ({store.source}, width {store.width}). Use the published ones."
+            )
+    return TrainedModel(network, Vocabulary(words, answers, max_words), stores)
+
+
+def read_checkpoint(
+    params: CheckpointParams, kinds: Sequence[FeatureKind]
+) -> tuple[Mcan, list[str], list[str]]:
+    """The network, its words and its answers."""
     files = (params.path, params.vocabulary, params.answers)
     path, words_path, answers_path = (file.expanduser() for file in files if file)
     network, is_mcan_vqa = _read_network(path, params.heads)
-    _check_features(path, network, stores)
+    if (needed := network.config.feature_widths.keys()) != set(kinds):
+        feature = "both" if len(needed) == 2 else "region"
+        raise InputError(f"{path} reads other features. Set model.feature={feature}.")
     words = _read_words(words_path, is_mcan_vqa)
     answers = _read_names(answers_path, 0)
     for file, names, count in (
@@ -41,7 +59,7 @@ def import_checkpoint(params: CheckpointParams, stores: Stores, max_words: int) 
             )
     if words[:2] != ["PAD", "UNK"]:
         raise InputError(f"{words_path} must start with PAD and UNK. Is it the answers' file?")
-    return TrainedModel(network, Vocabulary(words, answers, max_words), stores)
+    return network, words, answers
 
 
 def _read_network(path: Path, heads: int) -> tuple[Mcan, bool]:
@@ -57,21 +75,6 @@ def _read_network(path: Path, heads: int) -> tuple[Mcan, bool]:
     if network.config.size.width % heads:
         raise InputError(f"{path} has width {network.config.size.width}. Correct checkpoint.heads.")
     return network, any("img_feat_linear" in name for name in weights)
-
-
-def _check_features(path: Path, network: Mcan, stores: Stores) -> None:
-    needed = network.config.feature_widths
-    if needed.keys() != stores.keys():
-        feature = "both" if len(needed) == 2 else "region"
-        raise InputError(
-            f"{path} reads {' and '.join(needed)} features. Set model.feature={feature}."
-        )
-    for kind, store in stores.items():
-        if store.width != needed[kind] or store.source.startswith(FROM_IMAGES):
-            raise InputError(
-                f"{path} was trained on published {kind} features of width {needed[kind]}, not on "
-                f"these ({store.source}, width {store.width}). Use the published ones."
-            )
 
 
 def _read_words(path: Path, is_mcan_vqa: bool) -> list[str]:

@@ -48,6 +48,7 @@ class McanConfig:
     answers: int
     feature_widths: dict[FeatureKind, int]
     box_features: bool = False
+    box_width: int | None = None  # by default that of the regions
     dropout: float = 0.1
 
 
@@ -86,8 +87,8 @@ class Mcan(nn.Module):
         widths = dict(config.feature_widths)
         self.box: nn.Linear | None = None
         if config.box_features and "region" in widths:
-            self.box = nn.Linear(5, widths["region"])
-            widths["region"] *= 2
+            self.box = nn.Linear(5, config.box_width or widths["region"])
+            widths["region"] += self.box.out_features
         self.project = nn.ModuleDict(
             {kind: nn.Linear(width, size.width) for kind, width in sorted(widths.items())}
         )

@@ -68,6 +68,7 @@ def from_openvqa(state_dict: dict[str, Tensor], heads: int = 8) -> Mcan:
         answers=shapes["classify"][0],
         feature_widths=widths,
         box_features="box" in shapes,
+        box_width=shapes["box"][0] if "box" in shapes else None,
     )
     model = Mcan(config)
     model.load_state_dict(weights)
