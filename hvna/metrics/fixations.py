@@ -5,52 +5,52 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hvna.metrics.cells import Floats, paired, rounding_noise
+from hvna.metrics.cells import Floats, paired, ratio, rounding_noise
 
 NAMES = ("nss", "auc_fixations", "shuffled_auc")
 
 
-class SortedMap:
-    """One map, ready to be scored against any question's fixations by looking up their cells."""
+def look_up(values: NDArray[Any], all_counts: Floats, cells: NDArray[np.intp]) -> Floats:
+    """[3, F]: how one map [C] stands at each of `cells`.
 
-    def __init__(self, values: NDArray[Any], all_counts: Floats) -> None:
-        """`values` and `all_counts`, every question's fixations, are [C]."""
-        order = np.argsort(values)
-        self._values, self._ascending, self._noise = values, values[order], rounding_noise(values)
-        self._counts_below = np.concatenate([[0], all_counts[order].cumsum()])
-        low, high = float(self._ascending[0]), float(self._ascending[-1])
-        self._defined = np.isfinite(high - low) and (low, high) != (0, 0)
-        self._mean = self._deviation = np.nan
-        if self._defined and high - low > self._noise * max(-low, high):
-            self._mean, self._deviation = values.mean(dtype=float), values.std(dtype=float)
+    Its z-score, the share of cells that it beats, and how many of every question's fixations,
+    `all_counts` [C], it beats. Ties count one half.
+    """
+    order = np.argsort(values)
+    ascending, noise = values[order], rounding_noise(values)
+    low, high = float(ascending[0]), float(ascending[-1])
+    found = np.full((3, len(cells)), np.nan)
+    if not np.isfinite(high - low) or low == high == 0:
+        return found
+    fixated = values[cells]
+    if high - low > noise * max(-low, high):
+        mean = values.mean(dtype=float)
+        centred = (values - mean) / (high - low)  # squares of tiny values would underflow
+        found[0] = centred[cells] / np.sqrt(centred @ centred / len(values))
+    margin = noise * np.abs(fixated)
+    below = ascending.searchsorted(fixated - margin, "left")
+    through = ascending.searchsorted(fixated + margin, "right")
+    counts_below = np.concatenate([[0], all_counts[order].cumsum()])
+    found[1] = (below + through) / (2 * len(values))
+    found[2] = (counts_below[below] + counts_below[through]) / 2
+    return found
 
-    def score(self, cells: NDArray[np.intp], counts: Floats) -> tuple[float, float, float]:
-        """The metrics of `NAMES`, for `counts` fixations in each of `cells`."""
-        total = counts.sum()
-        if not (self._defined and total > 0):
-            return np.nan, np.nan, np.nan
-        values = self._values[cells]
-        margin = self._noise * np.abs(values)
-        below = self._ascending.searchsorted(values - margin, "left")
-        through = self._ascending.searchsorted(values + margin, "right")
-        # A set of fixations beats half of itself, which leaves the wins over the other questions'.
-        wins = counts @ (self._counts_below[below] + self._counts_below[through]) / 2 - total**2 / 2
-        others = self._counts_below[-1] - total
-        return (
-            (counts @ values / total - self._mean) / self._deviation,
-            counts @ (below + through) / (2 * total * len(self._values)),
-            wins / (total * others) if others else np.nan,
-        )
+
+def from_means(means: Floats, own: NDArray[Any], everyone: float) -> Floats:
+    """The metrics of `NAMES` [3, N], from `look_up`'s means over `own` fixations each."""
+    # A set of fixations beats half of itself, which leaves the wins over the other questions'.
+    return np.stack([means[0], means[1], ratio(means[2] - own / 2, everyone - own)])
 
 
 def _scores(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
     counts = np.nan_to_num(paired(machine, fixation_counts)[1].values)
     maps, all_counts = np.asarray(machine).reshape(counts.shape), counts.sum(0)
-    scores = [
-        SortedMap(values, all_counts).score(np.flatnonzero(own), own[own != 0])
+    sums = [
+        look_up(values, all_counts, np.flatnonzero(own)) @ own[own != 0]
         for values, own in zip(maps, counts, strict=True)
     ]
-    return np.array(scores).reshape(-1, len(NAMES)).T
+    means = ratio(np.reshape(sums, (-1, len(NAMES))).T, counts.sum(1))
+    return from_means(means, counts.sum(1), all_counts.sum())
 
 
 def nss(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from hvna.maps.parallel import in_blocks
 from hvna.maps.store import Slices
 from hvna.metrics.baselines import Pairs, centre_map, other_questions
-from hvna.metrics.cells import Cells, Floats
-from hvna.metrics.fixations import NAMES, SortedMap
+from hvna.metrics.cells import Cells, Floats, ratio
+from hvna.metrics.fixations import NAMES, from_means, look_up
 from hvna.metrics.maps import auc, cc, jsd, kl, rho, sim
 
 Blocks = dict[str, pd.DataFrame]
@@ -106,34 +106,47 @@ def score_fixations(
     columns, rows = np.minimum((points * size).astype(np.intp), size - 1).T
     cells = rows * size + columns
     all_counts = np.bincount(cells, minlength=size**2).astype(np.float64)
-    own = _split(cells, questions, count)
-    receivers = {name: _split(np.arange(p.shape[1]), p[0], count) for name, p in swaps.items()}
+    own, fixated = _split(cells, questions, count), np.bincount(questions, minlength=count)
     total = np.zeros((size, size))
     for start in range(0, count, _FINE_AT_ONCE):
         total += fine["human"](slice(start, start + _FINE_AT_ONCE)).sum(0, np.float64)
 
-    centre = SortedMap(centre_map(size).ravel(), all_counts)
-    sizes = dict.fromkeys([*fine.keys() - {"human"}, "others", "centre"], count)
-    sizes |= {name: pairs.shape[1] for name, pairs in swaps.items()}
-    scores = {name: np.empty((length, len(NAMES))) for name, length in sizes.items()}
+    def sums(values: NDArray[Any], targets: NDArray[np.intp]) -> Floats:
+        """[3, targets]: one map at each of these questions' fixations."""
+        found = look_up(values.ravel(), all_counts, np.concatenate([own[at] for at in targets]))
+        owners = np.repeat(np.arange(len(targets)), fixated[targets])
+        return np.array([np.bincount(owners, row, len(targets)) for row in found])
 
-    def against(ready: SortedMap, question: int) -> tuple[float, float, float]:
-        return ready.score(own[question], np.ones(len(own[question])))
+    # Sorting a map is the cost, so each of the model's is sorted once for all whom it is given to.
+    everyone = np.arange(count)
+    given = {"image": np.stack([everyone, everyone])} | swaps
+    donors, receivers = np.concatenate(list(given.values()), axis=1)
+    pairs_of = _split(np.arange(len(donors)), donors, count)
+    of_model = np.empty((len(NAMES), len(donors)))
+    floors = {
+        name: np.empty((len(NAMES), count)) for name in {*fine, "others"} - {"image", "human"}
+    }
 
     def score_block(block: slice) -> None:
         maps = {name: read(block) for name, read in fine.items()}
-        maps["others"] = other_questions(total, maps.pop("human"))
-        for at, question in enumerate(range(count)[block]):
-            ready = {name: SortedMap(part[at].ravel(), all_counts) for name, part in maps.items()}
-            for name, one in (ready | {"centre": centre}).items():
-                scores[name][question] = against(one, question)
-            for name, pairs in swaps.items():
-                for pair in receivers[name][question]:
-                    scores[name][pair] = against(ready["image"], pairs[1, pair])
+        maps["others"] = other_questions(total, maps["human"])
+        for at, question in enumerate(everyone[block]):
+            pairs = pairs_of[question]
+            of_model[:, pairs] = sums(maps["image"][at], receivers[pairs])
+            for name, found in floors.items():
+                found[:, [question]] = sums(maps[name][at], everyone[[question]])
 
     in_blocks(score_block, count, _FINE_AT_ONCE)
-    blocks = {name: pd.DataFrame(values, columns=list(NAMES)) for name, values in scores.items()}
-    return blocks | {name: _per_question(blocks[name], p[1], count) for name, p in swaps.items()}
+
+    def as_block(found: Floats, targets: NDArray[np.intp]) -> pd.DataFrame:
+        scores = from_means(ratio(found, fixated[targets]), fixated[targets], len(cells))
+        return _per_question(pd.DataFrame(scores.T, columns=list(NAMES)), targets, count)
+
+    floors["centre"] = sums(centre_map(size), everyone)
+    parts = np.split(of_model, np.cumsum([pairs.shape[1] for pairs in given.values()])[:-1], axis=1)
+    return {name: as_block(found, everyone) for name, found in floors.items()} | {
+        name: as_block(found, given[name][1]) for name, found in zip(given, parts, strict=True)
+    }
 
 
 def _split(
