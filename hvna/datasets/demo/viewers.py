@@ -21,7 +21,7 @@ def look(things: list[Thing], evidence: list[Thing], rng: np.random.Generator) -
     targets = np.where(rng.random((count, 1)) < _STRAY, on_any, on_evidence)
     spread = np.where(rng.random(count) < _SEARCHING, _SEARCH_PIXELS, _AIM_PIXELS)
     targets[0], spread[0] = size / 2, _START_PIXELS  # centre bias: each trial starts there
-    points = rng.normal(targets, spread[:, None]).round().clip(0, size - 1)
+    points = rng.normal(targets, spread[:, None]).round().clip(1, size - 1)
     durations = rng.lognormal(np.log(np.where(spread == _AIM_PIXELS, 280, 170)), 0.3).round()
     return np.column_stack([points, durations, durations.cumsum() - durations]).astype(np.int64)
 
