@@ -4,7 +4,8 @@ set -e
 
 # What an earlier -S may have left in params.yaml, and the thesis fixes.
 fixed="-S model.name=auto -S checkpoint.path=null -S checkpoint.vocabulary=null
-  -S checkpoint.answers=null -S extract.answer=all -S extract.source=auto -S remap.fill=add
+  -S checkpoint.answers=null -S extract.answer=all -S extract.source=auto
+  -S extract.layer=last -S extract.head=mean -S remap.fill=add
   -S remap.sigma=40 -S remap.threshold=0.001 -S resize.size=14"
 
 forget() { dvc exp remove --quiet "$1" 2>/dev/null || true; }
@@ -25,4 +26,5 @@ for study in "$@"; do
   [ "$study" = vqa2-mhug ] || row both both gaussian # table 4.1 has no such row
 done
 dvc exp show --md --hide-workspace --drop '.*' \
-  --keep 'Experiment|simulated_gaze|accuracy.overall|(image|centre)\.(auc|rho|jsd)|swapped\.rho'
+  --keep 'Experiment|simulated_gaze|accuracy.overall|image\.(auc|rho|jsd)|(centre|uniform|swapped)\.rho' |
+  grep -E "^\| Experiment|^\|-|\[($(echo "$*" | tr ' ' '|'))-"

@@ -26,11 +26,13 @@ def attention(weights, boxes, is_region=True, size=(64, 48), question_id="q"):
     return Attention(question_id, size, weights, boxes, is_region, ["a"], np.ones(1, np.float32))
 
 
-def summarised(machine, human, images=None, **more):
+def summarised(machine, human, images=None, **columns):
     """The summary table of maps [N, S, S], each of an image of its own by default."""
     ids = [str(row) for row in range(len(human))]
-    questions = pd.DataFrame({"question_id": ids, "image_id": ids if images is None else images})
-    scores = evaluate(Evidence(questions=questions, machine=machine, human=human, **more))
+    questions = pd.DataFrame(
+        {"question_id": ids, "image_id": ids if images is None else images, **columns}
+    )
+    scores = evaluate(Evidence(questions=questions, machine=machine, human=human))
     return summarise(scores.blocks, questions["image_id"].to_numpy())
 
 

@@ -149,13 +149,22 @@ def test_breakdowns(study):
 def test_verdicts_say_when_they_cannot_tell():
     maps = np.random.default_rng(0).random((12, 14, 14), np.float32)
     lone = describe_verdict(summarised(maps, maps))
-    assert lone[1] == "Does it follow the question? Cannot tell with one question an image."
+    assert lone[2].endswith("question? Cannot tell without several questions on one image.")
+    assert describe_verdict(summarised(0 * maps + 1, maps))[0].startswith("No verdict")
     few = describe_verdict(summarised(maps, maps, np.arange(12) // 3))
     assert few[0] == "Does it follow the image? Cannot tell from fewer than 6 images."
     by_image = np.repeat(maps[:6], 2, axis=0)
     verdict = describe_verdict(summarised(by_image, by_image + maps / 2, np.arange(12) // 2))
     assert verdict[0].startswith("Does it follow the image? Yes")
-    assert verdict[1].startswith("Does it follow the question? No sign of it")
+    assert verdict[2].startswith("Does it follow the question? No sign of it")
+
+
+def test_a_map_that_follows_only_the_words_fails_for_the_same_wording():
+    rng = np.random.default_rng(0)
+    by_wording = np.tile(rng.random((2, 14, 14), np.float32), (30, 1, 1))
+    human = by_wording + rng.random((60, 14, 14), np.float32)
+    summary = summarised(by_wording, human, np.arange(60) // 2, question=["Left?", "Right?"] * 30)
+    assert [standing(summary, name) for name in ("swapped", "swapped_image")] == [1, 0]
 
 
 def test_the_best_head_is_reported_on_images_that_did_not_choose_it():

@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 from hvna import metrics
+from hvna.core.errors import InputError
 from hvna.metrics.statistics import holm
+from hvna.report.compare import compare, load_run
 from tests.helpers import hvna
 
 HUMAN, NOISE = np.random.default_rng(0).random((2, 30, 14, 14))
@@ -70,3 +72,18 @@ def test_other_settings_or_other_gaze_are_refused():
     )
     assert "different gaze" in hvna("compare", first, scored("c", NOISE, human=HUMAN**2)).output
     assert "two or more" in hvna("compare", first, first).output
+
+
+def test_other_reading_is_refused():
+    runs = [load_run(scored(name, NOISE)) for name in "ab"]
+    for run, score in zip(runs, (0.1, 0.2), strict=True):
+        run.scores["word_length_jsd"] = score
+    with pytest.raises(InputError, match="different reading"):
+        compare(runs)
+
+
+def test_what_cannot_be_said_is_explained():
+    output = hvna("compare", scored("a", NOISE[:4]), scored("flat", np.ones((4, 14, 14)))).output
+    assert "p =" not in output
+    assert "No rho: no question has it in every run." in output
+    assert "each question counts as an image of its own" in output

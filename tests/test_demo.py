@@ -75,9 +75,15 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
         means = summarised(values, human)["mean"]
         return means["image"], means["centre"]
 
-    verdict = describe_verdict(summarised(maps, human, [r["imageId"] for r in records.values()]))
-    assert verdict[0].startswith("Does it follow the image? Yes")
-    assert verdict[1].startswith("Does it follow the question? Yes")
+    images, texts = (
+        [record[key] for record in records.values()] for key in ("imageId", "question")
+    )
+    verdict = describe_verdict(summarised(maps, human, images, question=texts))
+    assert [line.partition(":")[0] for line in verdict[:3]] == [
+        "Does it follow the image? Yes",
+        "Even for the same wording? Yes",
+        "Does it follow the question? Yes",
+    ]
 
     ours, centre = scores(maps)
     assert ours["auc"] > centre["auc"] + 0.1

@@ -29,6 +29,7 @@ def test_a_float_as_dvc_writes_it(tmp_path):
         ("remap: {sigma: .inf}", "remap.sigma: .*finite"),
         ("remap: {size: 100000}", "remap.size: .*1024"),
         ("resize: {size: 200}", "Raise remap.size"),
+        ("extract: {head: 2}", "layer and head need source self or guided"),
         ("remap: [", "not valid YAML"),
     ],
 )

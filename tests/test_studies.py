@@ -79,6 +79,7 @@ def test_gqa_air_and_the_rows_of_the_thesis(checkout, tmp_path):
     assert stages_run(output).count("train") == output.count("Epoch 3/3") == 3
     table = [line for line in output.splitlines() if line.startswith("|")]
     print("\n".join(table))
+    assert len(table) == 2 + 4
     for row in ("region", "region-gaussian", "grid", "both"):
         assert sum(f"[gqa-air-{row}]" in line for line in table) == 1
     assert report(checkout, "run")["extract"]["answer"] == "all"

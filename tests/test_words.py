@@ -52,17 +52,21 @@ def test_words_by_hand(with_text):
         + [("c", "slow", 0, "Else" if with_text else None, 5)],
         columns=["question_id", "viewer", "position", "word", "dwell"],
     )
-    blocks, unaligned = score_words(rows, reading[::-1])
+    blocks, left_out = score_words(rows, reading[::-1])
     # People's shares are 0, 0.3, 0.5, 0.2, and the words' lengths 2, 4, 6, 3.
     assert blocks["text"].loc[0, ["rho", "sim"]].tolist() == pytest.approx([0.8, 0.7])
     assert blocks["word_length"].loc[0, "rho"] == pytest.approx(1)
     assert blocks["text"][1:].isna().all(axis=None)
-    assert unaligned == 1
+    assert left_out == {"questions_without_reading": 1, "reading_of_another_text": 1}
 
 
-def test_a_word_read_twice_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1,a,0,Is,5", "position '0' appears twice"), ("1,b,0,it,5", "word 'it' is not")],
+)
+def test_rows_that_disagree_are_refused(tmp_path, row, message):
     (tmp_path / "words.csv").write_text(
-        "question_id,viewer,position,word,dwell\n" + "1,a,0,Is,90\n" * 2
+        f"question_id,viewer,position,word,dwell\n1,a,0,Is,90\n{row}"
     )
-    with pytest.raises(InputError, match=r"line 3: position '0' appears twice"):
+    with pytest.raises(InputError, match=f"line 3: {message}"):
         read_reading_table(tmp_path / "words.csv")

@@ -76,6 +76,12 @@ class ExtractParams(Settings):
     layer: PositiveInt | Literal["last"] = "last"
     head: PositiveInt | Literal["mean"] = "mean"
 
+    @model_validator(mode="after")
+    def _place_needs_its_source(self) -> Self:
+        if (self.layer, self.head) != ("last", "mean") and self.source not in ("self", "guided"):
+            raise ValueError("layer and head need source self or guided. Else use last and mean.")
+        return self
+
 
 class ProbeParams(Settings):
     sweep: bool = False

@@ -22,5 +22,7 @@ def read_reading_table(path: Path) -> tuple[pd.DataFrame, bool]:
     sheet.refuse(
         repeated, "position", "appears twice for this viewer. Give each word's total dwell."
     )
+    first = rows.groupby(["question_id", "position"])["word"].transform("first")
+    sheet.refuse(rows["word"] != first, "word", "is not the word that other viewers have there.")
     simulated = "simulated" in sheet.cells and bool(sheet.flags("simulated").any())
     return rows.fillna({"dwell": 0}).astype({"position": int}), simulated

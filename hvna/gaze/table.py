@@ -41,6 +41,11 @@ def open_fixation_tables(path: Path, settings: GazeSettings) -> PixelFixations:
             rows, repeated = rows[~repeats], int(repeats.sum())
     left_out = {"rows_without_question_id": int(between.sum()), "repeated_samples": repeated}
     question_ids = rows["question_id"].unique().tolist()
+    if words is not None and not words["question_id"].isin(question_ids).any():
+        raise InputError(
+            f"{path}: the table of words has no question in common with the fixations. "
+            "Check its ids, and their leading zeros."
+        )
     return PixelFixations(
         where, question_ids, rows, settings, left_out, simulated or simulated_words, words
     )

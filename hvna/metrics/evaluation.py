@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hvna.attention import Attention
 from hvna.maps.store import Slices
-from hvna.metrics.baselines import swap_between_images, swap_within_images
+from hvna.metrics.baselines import swap_between_images, swap_within_images, swap_within_wordings
 from hvna.metrics.scoring import (
     ReadRows,
     Values,
@@ -22,7 +22,9 @@ from hvna.metrics.words import score_words
 
 # Each block that is read beside another, and the model's block that it belongs with.
 BASELINES = {
-    **dict.fromkeys(("centre", "others", "uniform", "swapped", "swapped_question"), "image"),
+    **dict.fromkeys(
+        ("centre", "others", "uniform", "swapped", "swapped_image", "swapped_question"), "image"
+    ),
     **dict.fromkeys(("viewer_centre", "viewer_human"), "viewer_model"),
     "word_length": "text",
 }
@@ -63,12 +65,14 @@ def evaluate(evidence: Evidence) -> Scores:
         return np.asarray(ids.get_indexer(pd.Index(table["question_id"])))
 
     swaps = {"swapped": swap_between_images(images), "swapped_question": swap_within_images(images)}
+    if "question" in questions:
+        swaps["swapped_image"] = swap_within_wordings(images, questions["question"])
     blocks = score_maps(evidence.machine, evidence.human, swaps, evidence.uniform)
     if (fixations := evidence.fixations) is not None:
         points = fixations[["x", "y"]].to_numpy()
         fine = score_fixations(evidence.fine, points, rows_of(fixations), len(ids), swaps)
         blocks = {name: block.join(fine[name]) for name, block in blocks.items()}
-    slices, left_out = pd.DataFrame(), {}
+    slices, left_out = pd.DataFrame(), dict[str, int]()
     if evidence.slices is not None:
         is_viewer = (evidence.slices.labels["by"] == "viewer").to_numpy()
         viewers, parts = evidence.slices.where(is_viewer), evidence.slices.where(~is_viewer)
@@ -78,7 +82,7 @@ def evaluate(evidence: Evidence) -> Scores:
         labels = parts.labels[["by", "group"]].assign(image_id=images[rows_of(parts.labels)])
         slices.index = pd.MultiIndex.from_frame(labels)
     if evidence.reading is not None:
-        words, left_out["reading_not_aligned"] = score_words(evidence.attention, evidence.reading)
+        words, left_out = score_words(evidence.attention, evidence.reading)
         blocks |= words
     return Scores(questions, _side_by_side(blocks), slices, left_out)
 

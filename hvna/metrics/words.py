@@ -1,6 +1,6 @@
 """A model's attention over the question's words, against people's reading."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -31,8 +31,10 @@ def align(ours: Sequence[str], shown: Sequence[str]) -> tuple[NDArray[np.intp], 
     return tuple(np.searchsorted(breaks, side) for side in ends)
 
 
-def score_words(attention: Sequence[Attention], reading: pd.DataFrame) -> tuple[Blocks, int]:
-    """The blocks `text` and `word_length`, and how many questions could not be aligned."""
+def score_words(
+    attention: Sequence[Attention], reading: pd.DataFrame
+) -> tuple[Blocks, dict[str, int]]:
+    """The blocks `text` and `word_length`, and counts of the questions left out."""
     totals = reading.groupby(["question_id", "viewer"])["dwell"].transform("sum")
     shares = reading.assign(dwell=reading["dwell"] / totals).reindex(
         columns=["question_id", "position", "word", "dwell"]
@@ -42,15 +44,18 @@ def score_words(attention: Sequence[Attention], reading: pd.DataFrame) -> tuple[
     shown_words, dwell = pooled["word"].to_numpy(object), pooled["dwell"].to_numpy()
 
     by_length: dict[int, dict[int, list[NDArray[Any]]]] = defaultdict(dict)
-    unaligned = 0
+    asked = {question.question_id for question in attention}
+    left_out = Counter({"reading_without_scored_question": len(places.keys() - asked)})
     for row, question in enumerate(attention):
-        if (at := places.get(question.question_id)) is None:
+        at = places.get(question.question_id)
+        if at is None or not dwell[at].any():
+            left_out["questions_without_reading"] += 1
             continue
         shown = shown_words[at].tolist()
         if not all(isinstance(word, str) for word in shown):  # only positions were recorded
             shown = question.words if len(shown) == len(question.words) else []
         if (units := align(question.words, shown)) is None:
-            unaligned += 1
+            left_out["reading_of_another_text"] += 1
             continue
         lengths = [len(_letters(word)) for word in question.words]
         sums = [np.bincount(units[0], question.word_weights), np.bincount(units[0], lengths)]
@@ -65,4 +70,4 @@ def score_words(attention: Sequence[Attention], reading: pd.DataFrame) -> tuple[
             )
     return {
         name: pd.concat(part).reindex(range(len(attention))) for name, part in parts.items()
-    }, unaligned
+    }, +left_out

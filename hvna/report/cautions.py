@@ -2,6 +2,10 @@
 
 from typing import Any
 
+UNKNOWN_IMAGES = (
+    "Caution: each question counts as an image of its own, so intervals are too narrow if images "
+    "repeat. Give `hvna score` the --questions."
+)
 _PUBLISHED_WEIGHTS = (
     "Caution: the published OpenVQA and mcan-vqa weights were trained on val, the split that the "
     "gaze questions come from. If this checkpoint is one of them, these are training scores."

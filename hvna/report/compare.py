@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hvna.core.errors import InputError
+from hvna.core.errors import InputError, some
 from hvna.core.store import Notes, read_table
-from hvna.metrics.statistics import estimate, holm, paired_test
-from hvna.report.cautions import describe_leak
+from hvna.metrics.statistics import MIN_IMAGES, estimate, holm, paired_test
+from hvna.report.cautions import UNKNOWN_IMAGES, describe_leak
 from hvna.report.text_tables import Format, as_csv, as_text
 from hvna.report.verdict import interval, p_value
 
@@ -49,8 +49,9 @@ def load_run(name: str) -> Run:
             path.write_bytes(read("reports/scores.parquet", rev=name, mode="rb"))
         except Exception as error:  # DVC and its git backends share no base class
             raise InputError(
-                f"{name} is neither a folder with a scores.parquet nor an experiment whose results "
-                "are in DVC's cache. `dvc exp list --all-commits` lists the experiments."
+                f"{name} is neither a folder with a scores.parquet nor an experiment or revision "
+                "whose results are in DVC's cache. `dvc exp list --all-commits` lists experiments; "
+                "for a revision, check it out once and run `dvc repro`."
             ) from error
         return _read(name, path)
 
@@ -69,13 +70,13 @@ def _shared_questions(runs: list[Run]) -> pd.Index:
     shared = reduce(pd.Index.intersection, (run.scores.index for run in runs))
     if shared.empty:
         raise InputError("the runs have no question in common. Compare runs of one study.")
-    # The centre baseline's score depends on the human map alone.
-    first = runs[0].scores["centre_jsd"][shared]
-    for run in runs[1:]:
-        if ((run.scores["centre_jsd"][shared] - first).abs() > 1e-5).any():
+    # These baselines' scores depend on the human data alone.
+    for column, data in (("centre_jsd", "gaze"), ("word_length_jsd", "reading")):
+        scores = pd.DataFrame({run.name: run.scores.get(column, np.nan) for run in runs}, shared)
+        if (scores.max(axis=1) - scores.min(axis=1) > 1e-5).any():
             raise InputError(
-                f"{runs[0].name} and {run.name} were scored against different gaze for the same "
-                "questions. Score both against the same data."
+                f"{some(scores.columns, 6)} were scored against different {data} for the same "
+                "questions. Score them against the same data."
             )
     return shared
 
@@ -103,6 +104,7 @@ def compare(runs: list[Run]) -> pd.DataFrame:
         raise InputError("no question has a score in every run. Check the runs' undefined maps.")
     table = pd.concat(tables, names=["metric", "run"]).reset_index()
     table = table.rename(columns={"difference_mean": "difference"})
+    table["p"] = table["p"].where(table["images"] >= MIN_IMAGES)
     return table.assign(p_holm=holm(table["p"].to_numpy()))
 
 
@@ -112,6 +114,14 @@ def compare_runs(names: list[str], form: Format) -> str:
     runs = list(map(load_run, names))
     table, simulated = compare(runs), any(run.notes["gaze"].get("simulated") for run in runs)
     cautions = [f"{run.name}: {line}" for run in runs for line in describe_leak(run.notes["leak"])]
+    if not any(run.notes.get("images_known", True) for run in runs):
+        cautions.append(UNKNOWN_IMAGES)
+    cautions += [
+        f"No {metric}: no question has it in every run."
+        for metric in _METRICS
+        if metric not in set(table["metric"])
+        and any(metric in run.scores and run.scores[metric].notna().any() for run in runs)
+    ]
     if form == "csv":
         leaks = {run.name: bool(run.notes["leak"]) for run in runs}
         return as_csv(table.assign(leak=table["run"].map(leaks), simulated_gaze=simulated)).rstrip()
@@ -120,7 +130,9 @@ def compare_runs(names: list[str], form: Format) -> str:
     notes = [
         f"Against {'simulated gaze' if simulated else 'human attention'}, on the questions with "
         f"gaze that the runs share (of {scored}).",
-        f"95% intervals and paired tests ({_DRAWS:,} draws) are by image, with Holm's correction.",
+        f"Intervals (95%, each on its own) and paired tests ({_DRAWS:,} draws) are by image, and "
+        f"need {MIN_IMAGES} images.",
+        f"p has Holm's correction for {table['p'].count()} tests, which few images cannot pass.",
         *(f"Accuracy is under VQA's {name} rules." for name in rules),
     ]
     header = ["metric", "run", "questions", "mean", f"less {names[0]}", "corrected"]
@@ -134,4 +146,8 @@ def _cells(row: dict[Any, Any]) -> list[str]:
     if pd.isna(row["difference"]):
         return [*cells, "", ""]
     bounds = interval({"low": row["difference_low"], "high": row["difference_high"]}, digits)
-    return [*cells, f"{row['difference']:+.{digits}f} {bounds}", p_value(row["p_holm"])]
+    return [
+        *cells,
+        f"{row['difference']:+.{digits}f} {bounds}",
+        "" if pd.isna(row["p_holm"]) else p_value(row["p_holm"]),
+    ]

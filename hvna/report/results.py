@@ -11,16 +11,12 @@ from hvna.core.files import replacing, write_json
 from hvna.core.store import Notes, write_table
 from hvna.metrics.evaluation import Scores
 from hvna.metrics.summary import MAIN_METRICS, break_down, pick_head, summarise, summarise_removal
-from hvna.report.cautions import describe_leak, describe_overall
+from hvna.report.cautions import UNKNOWN_IMAGES, describe_leak, describe_overall
 from hvna.report.text_tables import as_csv
 from hvna.report.verdict import describe_probes, describe_table, describe_verdict
 
-_ALL_METRICS = (
-    "image",
-    "centre",
-    "swapped",
-    "text",
-)  # blocks; metrics.json has only rho of the rest
+# The blocks with all main metrics in metrics.json; the rest have only rho there.
+_ALL_METRICS = ("image", "centre", "swapped", "text")
 _DECIMALS = 6
 
 
@@ -56,9 +52,7 @@ def write_results(
 
     lines = _describe(metrics, tables, accuracy or {})
     if not run.get("images_known", True):
-        lines.append(
-            "Each question counts as an image of its own; --questions gives the real ones."
-        )
+        lines.append(UNKNOWN_IMAGES)
     text = "\n".join(lines)
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
     per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
@@ -119,7 +113,9 @@ def _describe(
     if accuracy:
         lines.append(describe_overall(accuracy))
     if image["undefined"]:
-        lines.append(f"Undefined, since a map is empty: {image['undefined']:,}.")
+        lines.append(
+            f"Undefined, since the model's or the human map is empty: {image['undefined']:,}."
+        )
     for name in MAIN_METRICS:
         if count := image.get(f"undefined_{name}"):
             lines.append(f"Undefined for {name}, since a map is constant: {count:,}.")

@@ -12,8 +12,9 @@ _SECTIONS = {
         "image": "model",
         "centre": "centre baseline",
         "others": "other questions' gaze",
-        "uniform": "uniform on its tokens",
+        "uniform": "equal weights on its tokens",
         "swapped": "its maps of other images",
+        "swapped_image": "those with the same wording",
         "swapped_question": "its maps of other questions",
     },
     "Single viewers": {
@@ -23,35 +24,44 @@ _SECTIONS = {
     },
     "The question's words": {"text": "model", "word_length": "word length"},
 }
-# By baseline: the question, the answers if the model is above, below or neither, and its name.
-_FOLLOWS = ("Yes", "No", "No sign of it")
+_FOLLOWS, _BEATS = ("Yes", "No", "No sign of it"), ("Yes", "No", "Not clearly")
+# By baseline: the question, and its answers if the model is above, below or neither.
 _VERDICTS = {
-    "swapped": ("Does it follow the image?", _FOLLOWS, "its maps of other images"),
-    "swapped_question": ("Does it follow the question?", _FOLLOWS, "its maps of other questions"),
-    "centre": ("Does it beat a centred blob?", ("Yes", "No", "Not clearly"), "the centre baseline"),
-    "viewer_human": ("Is it as close as people?", ("Closer", "No", "No clear gap"), "the ceiling"),
-    "word_length": ("Does it beat word length?", ("Yes", "No", "Not clearly"), "that baseline"),
+    "swapped": ("Does it follow the image?", _FOLLOWS),
+    "swapped_image": ("Even for the same wording?", _FOLLOWS),
+    "swapped_question": ("Does it follow the question?", _FOLLOWS),
+    "centre": ("Does it beat a centred blob?", _BEATS),
+    "uniform": ("Does it beat its own boxes?", _BEATS),
+    "viewer_human": ("Is it as close as people?", ("Closer", "No", "No clear gap")),
+    "word_length": ("Does it beat word length?", _BEATS),
 }
-_ALWAYS_ASKED = {"swapped": "one image", "swapped_question": "one question an image"}
+# What these baselines need. The other verdicts are not given where they do not apply.
+_NEEDS = {
+    "swapped": "scores on several images",
+    "swapped_image": "one wording asked of several images",
+    "swapped_question": "several questions on one image",
+    "viewer_human": "single viewers' gaze, two or more a question",
+}
+_LABELS = {block: label for blocks in _SECTIONS.values() for block, label in blocks.items()}
 
 
 def describe_table(summary: pd.DataFrame) -> list[str]:
     means = summary["mean"]
+
+    def describe_row(block: str) -> str:
+        cells = (f"{means[block, m]:.3f}" if (block, m) in means else "-" for m in MAIN_METRICS)
+        text = f"  {_LABELS[block]:28}" + "".join(f"{cell:>7}" for cell in cells)
+        if (block, "rho") in means:
+            row: Any = summary.loc[block, "rho"]
+            text += f"  {interval(row):17}{row['questions']:10,.0f}"
+        return text
+
+    heads = "".join(f"{name:>7}" for name in MAIN_METRICS) + "  95% CI of rho     questions"
     lines: list[str] = []
     for title, blocks in _SECTIONS.items():
-        rows = [
-            f"  {label:28}"
-            + "".join(
-                f"{means[block, m]:7.3f}" if (block, m) in means else f"{'-':>7}"
-                for m in MAIN_METRICS
-            )
-            + (f"  {interval(summary.loc[block, 'rho'])}" if (block, "rho") in means else "")
-            for block, label in blocks.items()
-            if block in means
-        ]
-        heads = "" if lines else "".join(f"{m:>7}" for m in MAIN_METRICS) + "  95% interval of rho"
-        lines += [f"{title:30}{heads}", *rows] if rows else []
-    return [line.rstrip() for line in lines]
+        if rows := [describe_row(block) for block in blocks if block in means]:
+            lines += [title if lines else f"{title:30}{heads}", *rows]
+    return lines
 
 
 def interval(row: Any, decimals: int = 3) -> str:
@@ -73,18 +83,20 @@ def standing(summary: pd.DataFrame, baseline: str) -> int | None:
 
 
 def describe_verdict(summary: pd.DataFrame) -> list[str]:
+    if ("image", "rho") not in summary.index:
+        return ["No verdict: rho is undefined for every question."]
     lines = []
-    for baseline, (question, (above, below, unclear), name) in _VERDICTS.items():
+    for baseline, (question, (above, below, unclear)) in _VERDICTS.items():
         side = standing(summary, baseline)
         if side is not None:
             row: Any = summary.loc[baseline, "rho"]
-            gap = f"{abs(row['lead']):.3f} {'above' if row['lead'] > 0 else 'below'}"
             answer = {1: above, -1: below, 0: unclear}[side]
-            lines.append(f"{question} {answer}: rho is {gap} {name} ({p_value(row['p'])}).")
+            lead = f"rho {row['lead']:+.3f} against {_LABELS[baseline]}"
+            lines.append(f"{question} {answer}: {lead}, {p_value(row['p'])}.")
         elif (baseline, "rho") in summary.index:
             lines.append(f"{question} Cannot tell from fewer than {MIN_IMAGES} images.")
-        elif baseline in _ALWAYS_ASKED and ("image", "rho") in summary.index:
-            lines.append(f"{question} Cannot tell with {_ALWAYS_ASKED[baseline]}.")
+        elif baseline in _NEEDS:
+            lines.append(f"{question} Cannot tell without {_NEEDS[baseline]}.")
     return lines
 
 
