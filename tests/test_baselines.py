@@ -14,7 +14,7 @@ from hvna.core.params import GazeSettings, ResizeParams
 from hvna.gaze.fixations import fixation_maps
 from hvna.gaze.readers import open_gaze
 from hvna.maps.resize import resize
-from hvna.metrics.baselines import swap_between_images, swap_within_images
+from hvna.metrics.baselines import swap_between_images, swap_within_images, swap_within_wordings
 from hvna.metrics.evaluation import Evidence, evaluate
 from hvna.metrics.summary import break_down, pick_head
 from hvna.report.verdict import describe_verdict, standing
@@ -248,3 +248,9 @@ def test_taskvis_ceiling(reference, tmp_path):
     ]
     print(ours)
     assert ours == pytest.approx([0.70, 0.11, 0.08], abs=0.02)
+
+
+def test_wordings_in_any_script_are_told_apart():
+    wordings = pd.Series(["何色ですか", "いくつありますか", "何色ですか。", "Где кот?"])
+    pairs = swap_within_wordings(np.arange(4), wordings)
+    assert set(map(tuple, pairs.T.tolist())) == {(0, 2), (2, 0)}

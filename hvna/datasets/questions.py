@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -65,6 +66,11 @@ def describe_questions(questions: pd.DataFrame, question_ids: list[str]) -> pd.D
     """What results record of these questions, in this order."""
     wanted = pd.DataFrame({"question_id": question_ids})
     return wanted.merge(questions[["question_id", "image_id", "question", "type"]])
+
+
+def shuffled_by_name(image_ids: Iterable[str], purpose: str = "") -> list[str]:
+    """The distinct images, in an order that neither row order nor the seed moves."""
+    return sorted(set(image_ids), key=lambda name: sha256((purpose + name).encode()).digest())
 
 
 def overlap(questions: pd.DataFrame) -> dict[str, int]:

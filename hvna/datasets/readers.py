@@ -1,7 +1,6 @@
 """The question formats that a preset can name, and single files outside any study."""
 
 import math
-from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from hvna.core.errors import InputError, some
 from hvna.core.files import read_json
 from hvna.core.params import QuestionSettings
 from hvna.datasets.gqa import read_gqa, read_gqa_file
-from hvna.datasets.questions import AnswerKey, in_split
+from hvna.datasets.questions import AnswerKey, in_split, shuffled_by_name
 from hvna.datasets.table import read_question_file, read_question_table
 from hvna.datasets.vqa import read_vqa, read_vqa_files, read_vqa_key
 
@@ -52,8 +51,7 @@ def read_questions(
 
 
 def _hold_out(questions: pd.DataFrame, share: float) -> list[str]:
-    """By image, and by a hash of its name, so that neither row order nor the seed moves it."""
-    images = sorted(set(questions["image_id"]), key=lambda name: sha256(name.encode()).digest())
+    images = shuffled_by_name(questions["image_id"])
     held = images[: math.ceil(share * len(images))]
     say(f"The questions name no split, so {len(held):,} of {len(images):,} images are held out.")
     return list(np.where(questions["image_id"].isin(held), "eval", "train").tolist())

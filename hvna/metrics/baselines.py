@@ -39,9 +39,14 @@ def swap_between_images(images: NDArray[Any]) -> Pairs:
     return pairs[:, codes[pairs[0]] != codes[pairs[1]]]
 
 
+def letters_of(text: str) -> str:
+    """What two spellings must share to be the same text: no case, spaces or punctuation."""
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
 def swap_within_wordings(images: NDArray[Any], wordings: "pd.Series[str]") -> Pairs:
     """Only the image changes, so a model that looks left whenever it reads "left" gains nothing."""
-    same = wordings.str.casefold().str.replace(r"\W+", "", regex=True)
+    same = wordings.map(letters_of)
     groups = (np.asarray(rows) for rows in same.groupby(same).indices.values() if len(rows) > 1)
     pairs = [rows[swap_between_images(images[rows])] for rows in groups]
     return np.concatenate([np.empty((2, 0), np.intp), *pairs], axis=1)

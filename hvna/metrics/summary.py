@@ -1,12 +1,12 @@
 """From each question's scores to means, intervals and tests."""
 
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hvna.datasets.questions import shuffled_by_name
 from hvna.metrics.evaluation import BASELINES, Scores
 from hvna.metrics.statistics import estimate, paired_test
 
@@ -68,7 +68,7 @@ def break_down(scores: Scores) -> pd.DataFrame:
 def pick_head(sweep: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
     """`sweep` has each question's rho for each head. The best is chosen on one half of the images
     and reported on the other, so that the choice cannot flatter its score."""
-    names = sorted(set(images), key=lambda name: sha256(b"sweep" + name.encode()).digest())
+    names = shuffled_by_name(images, "sweep")
     choosing = np.asarray(pd.Index(images).isin(names[::2]))
     if choosing.all():
         return pd.DataFrame()

@@ -10,11 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hvna.attention import Attention
+from hvna.metrics.baselines import letters_of
 from hvna.metrics.scoring import Blocks, score_pairs
-
-
-def _letters(word: str) -> str:
-    return "".join(filter(str.isalnum, word.casefold()))
 
 
 def align(ours: Sequence[str], shown: Sequence[str]) -> tuple[NDArray[np.intp], ...] | None:
@@ -23,7 +20,7 @@ def align(ours: Sequence[str], shown: Sequence[str]) -> tuple[NDArray[np.intp], 
     Units end where both spellings have a break, so `t-shirt` meets `t`, `-`, `shirt` whole, and
     no weight is ever split. Lone punctuation joins the word before it.
     """
-    letters = [list(map(_letters, words)) for words in (ours, shown)]
+    letters = [list(map(letters_of, words)) for words in (ours, shown)]
     if "".join(letters[0]) != "".join(letters[1]) or not any(letters[0]):
         return None
     ends = [list(accumulate(map(len, words))) for words in letters]
@@ -57,7 +54,7 @@ def score_words(
         if (units := align(question.words, shown)) is None:
             left_out["reading_of_another_text"] += 1
             continue
-        lengths = [len(_letters(word)) for word in question.words]
+        lengths = [len(letters_of(word)) for word in question.words]
         sums = [np.bincount(units[0], question.word_weights), np.bincount(units[0], lengths)]
         by_length[len(sums[0])][row] = [*sums, np.bincount(units[1], dwell[at])]
 
