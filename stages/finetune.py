@@ -8,7 +8,7 @@ from hvna.core.preset import Study
 from hvna.core.resume import Journal
 from hvna.datasets.questions import load_questions
 from hvna.teaching.lesson import Lesson
-from hvna.training.curves import read_curves, write_curves
+from hvna.training.curves import length_of, read_curves, write_curves
 from hvna.training.plan import plan_training
 from stages.common import (
     BASE_CURVES,
@@ -47,7 +47,8 @@ def main(params: Params, study: Study) -> None:
         questions = load_questions(TRAINING), load_questions(EVALUATION)
         history = finetune(model, *questions, plan, lesson, journal)
         if distributed.rank() == 0:
-            save_model(MODEL, about | lesson.describe(), model)
+            about |= lesson.describe() | {"finetuned": length_of(history)}
+            save_model(MODEL, about, model)
             write_curves(REPORTS / "training.csv", read_curves(BASE_CURVES) + history)
             journal.discard()
 

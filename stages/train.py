@@ -13,7 +13,7 @@ from hvna.models.checkpoint import save_model
 from hvna.models.mcan.imported import import_checkpoint
 from hvna.models.names import PRETRAINED, TRAINED_HERE, resolve_name
 from hvna.teaching.lesson import Lesson
-from hvna.training.curves import write_curves
+from hvna.training.curves import length_of, write_curves
 from hvna.training.plan import Plan, plan_training
 from hvna.training.study import train_model
 from stages.common import (
@@ -65,7 +65,8 @@ def _train(name: str, plan: Plan, stores: Stores, params: Params) -> None:
     journal = Journal(RESUME / "train", params.compute.save_every, *inputs)
     model, history = train_model(training, evaluation, stores, plan, lesson, prior_files, journal)
     if distributed.rank() == 0:
-        save_model(BASE_MODEL, about | {"overlap": overlap(training, evaluation)}, model)
+        about |= {"overlap": overlap(training, evaluation), "trained": length_of(history)}
+        save_model(BASE_MODEL, about, model)
         write_curves(BASE_CURVES, history)
         journal.discard()
 

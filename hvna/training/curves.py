@@ -16,11 +16,17 @@ class Epoch:
     loss: float  # of the answers, per question
     accuracy: float  # percent, on the evaluated questions; NaN if they have no answers
     kl: float  # per supervised question; NaN if there are none
+    steps: int  # since this training or fine-tuning began
 
     def describe(self) -> str:
         parts = {"loss {:.3f}": self.loss, "KL {:.3f}": self.kl}
         parts["validation accuracy {:.2f}%"] = self.accuracy
         return ", ".join(text.format(x) for text, x in parts.items() if not math.isnan(x))
+
+
+def length_of(history: list[Epoch]) -> dict[str, int]:
+    """What really ran, which `train.max_steps` can make less than `train.epochs`."""
+    return {"epochs": len(history), "steps": history[-1].steps}
 
 
 def write_curves(path: Path, history: list[Epoch]) -> None:

@@ -130,7 +130,7 @@ class Fit:
             for part, whole in (done.sums[::2], done.sums[1::2], (100 * right, count))
         )
         rate = learning_rate(self.settings, self.epoch_questions, epoch, done.step)
-        done.history.append(Epoch(epoch, rate, loss, accuracy, kl))
+        done.history.append(Epoch(epoch, rate, loss, accuracy, kl, done.step))
         done.sums = Progress().sums
 
 
