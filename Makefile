@@ -8,14 +8,19 @@ INSTALLED := .venv/installed
 repro: $(INSTALLED)
 	@$(BIN)/dvc repro
 
-STUDY ?= vqa2-mhug gqa-air
-thesis: $(INSTALLED)
-	@sh studies/thesis.sh $(STUDY)
+# Set here, so that only make's command line can change them, and not a variable of the shell's.
+STUDY = vqa2-mhug gqa-air
+NAME =
+SEEDS = 1 2 3
+SET =
+REPLACE =
+SERIES = $(addprefix -S ,$(SET)) $(if $(filter 1 yes true,$(REPLACE)),--replace)
 
-NAME ?= teach
-SEEDS ?= 1 2 3
+thesis: $(INSTALLED)
+	@hvna thesis $(STUDY) $(SERIES)
+
 supervision: $(INSTALLED)
-	@sh studies/supervision.sh '$(NAME)' '$(SEEDS)' $(SET)
+	@hvna supervision --name '$(NAME)' --seeds '$(SEEDS)' $(SERIES)
 
 test: $(INSTALLED)
 	$(BIN)/pytest

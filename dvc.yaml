@@ -189,9 +189,7 @@ stages:
       - hvna/maps/store.py
       - hvna/metrics/baselines.py
       - hvna/metrics/cells.py
-      - hvna/metrics/fixations.py
       - hvna/metrics/maps.py
-      - hvna/metrics/scoring.py
       - hvna/metrics/words.py
       - hvna/teaching
       - data/manifests/gaze.json
@@ -401,8 +399,16 @@ stages:
       - hvna/hub.py
       - hvna/maps
       - hvna/metrics/accuracy.py
+      - hvna/metrics/baselines.py
+      - hvna/metrics/calibration.py
+      - hvna/metrics/catalogue.py
       - hvna/metrics/cells.py
+      - hvna/metrics/choosing.py
+      - hvna/metrics/fixations.py
+      - hvna/metrics/gaze_grid.py
+      - hvna/metrics/information.py
       - hvna/metrics/maps.py
+      - hvna/metrics/statistics.py
       - hvna/models/answering.py
       - hvna/models/batch.py
       - hvna/models/checkpoint.py
@@ -431,7 +437,6 @@ stages:
     params:
       - probe
       - remap
-      - resize
     outs:
       - data/probes.parquet
 
@@ -448,6 +453,7 @@ stages:
       - hvna/core/preset.py
       - hvna/core/settings.py
       - hvna/core/store.py
+      - hvna/datasets/images.py
       - hvna/datasets/questions.py
       - hvna/datasets/submissions.py
       - hvna/datasets/vqa_text.py
@@ -457,10 +463,13 @@ stages:
       - hvna/maps/store.py
       - hvna/metrics
       - hvna/report/cautions.py
+      - hvna/report/methods.py
       - hvna/report/results.py
+      - hvna/report/score_table.py
       - hvna/report/shown_maps.py
       - hvna/report/text_tables.py
       - hvna/report/verdict.py
+      - data/manifests/images.json
       - data/answer_key.parquet
       - data/predictions.parquet
       - data/split
@@ -511,24 +520,31 @@ stages:
       - hvna/maps/resize.py
       - hvna/maps/store.py
       - hvna/metrics/baselines.py
+      - hvna/metrics/calibration.py
+      - hvna/metrics/catalogue.py
       - hvna/metrics/cells.py
       - hvna/metrics/evaluation.py
       - hvna/metrics/fixations.py
+      - hvna/metrics/gaze_grid.py
+      - hvna/metrics/information.py
       - hvna/metrics/likeness.py
       - hvna/metrics/maps.py
       - hvna/metrics/scoring.py
       - hvna/metrics/statistics.py
       - hvna/metrics/summary.py
+      - hvna/metrics/word_scores.py
       - hvna/metrics/words.py
       - hvna/page/drawing.py
       - hvna/page/figures.py
       - hvna/page/gallery.py
+      - hvna/page/left_out.py
       - hvna/page/panels.py
-      - hvna/page/prose.py
       - hvna/page/run_page.py
       - hvna/page/writing.py
       - hvna/report/cautions.py
+      - hvna/report/methods.py
       - hvna/report/runs.py
+      - hvna/report/score_table.py
       - hvna/report/shown_maps.py
       - hvna/report/text_tables.py
       - hvna/report/verdict.py
@@ -555,6 +571,10 @@ plots:
   - Validation accuracy:
       x: epoch
       y: {reports/training.csv: accuracy}
+  - Distribution of information gain:
+      x: information_gain
+      y: {reports/distributions.csv: model_information_gain}
+      y_label: percent of questions
   - Distribution of rho:
       x: rho
       y: {reports/distributions.csv: [model_rho, centre_rho]}

@@ -10,6 +10,13 @@ from hvna.core.errors import exit_on_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set-param", "-S", metavar="KEY=VALUE", help="As for `dvc exp run`, but not saved."
+    ),
+]
+
 
 @app.callback()
 def main() -> None:
@@ -54,12 +61,15 @@ def score(
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="For fixations: a column that has another name."),
     ] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The model's, if not that of its folder.")
+    ] = None,
     size: Annotated[int, typer.Option(min=2, max=1024, help="Cells a side when scoring.")] = 14,
     report: Annotated[
         bool, typer.Option("--report", help="Also write index.html and figures.")
     ] = False,
 ) -> None:
-    """Score any model's maps against gaze, beside the centre baseline."""
+    """Say whether any model's maps predict gaze, and score them beside the baselines."""
     from hvna.core.preset import GazeSettings
     from hvna.core.settings import validated
     from hvna.report.external import score_folder
@@ -69,7 +79,7 @@ def score(
         table = validated(
             {"format": "table", "blur": blur, "columns": columns}, GazeSettings, "options"
         )
-        score_folder(machine, human, out, images, questions, table, size)
+        score_folder(machine, human, out, images, questions, table, size, name)
         has_earlier_page = (out / "scores_by_question.csv").exists()  # which would now be wrong
         if report or has_earlier_page:
             from hvna.page.run_page import write_run_page
@@ -108,12 +118,7 @@ def accuracy(
 
 @app.command()
 def check(
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set-param", "-S", metavar="KEY=VALUE", help="As for `dvc exp run`, but not saved."
-        ),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Say what the study has, what it lacks, and how its parts join."""
     from hvna.core.preset import load_run
@@ -155,12 +160,22 @@ Runs = Annotated[
 TableFormat = Annotated[
     Literal["text", "markdown", "csv", "latex"], typer.Option("--format", help="Of the table.")
 ]
+MetricNames = Annotated[
+    str | None, typer.Option("--metrics", metavar="A,B", help="In place of the usual ones.")
+]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Replace earlier experiments of the same names.")
+]
 
 
 @app.command()
 def compare(
     runs: Runs,
     form: TableFormat = "text",
+    names: MetricNames = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="RUN=TEXT", help="A run's name in the table.")
+    ] = None,
     by_type: Annotated[
         bool, typer.Option("--by-type", help="Accuracy by answer type and question type.")
     ] = False,
@@ -171,27 +186,64 @@ def compare(
         Path | None, typer.Option(metavar="DIR", help="For the page, if not this study's.")
     ] = None,
 ) -> None:
-    """Put runs in one table, and test each against the first."""
+    """Put runs in one table with the baselines, and test each against the first."""
+    from hvna.metrics.catalogue import MAIN_METRICS
     from hvna.report.compare import compare, compare_by_type, describe_comparison
-    from hvna.report.runs import Comparison, load_results, study_images
+    from hvna.report.comparison import Comparison, parse_labels
+    from hvna.report.runs import load_results, study_images
 
     with exit_on_error():
-        comparison = Comparison(list(map(load_results, runs)))
-        table = (compare_by_type if by_type else compare)(comparison)
-        print(describe_comparison(comparison, table, form))
+        comparison = Comparison(list(map(load_results, runs)), parse_labels(label or [], runs))
+        metrics = MAIN_METRICS if names is None else comparison.metrics_named(names.split(","))
+        table = compare_by_type(comparison) if by_type else compare(comparison, metrics)
+        print(describe_comparison(comparison, table, metrics, form))
         if report:
             from hvna.page.compare_page import write_compare_page
 
-            tables = [compare(comparison), table] if by_type else [table]
+            tables = [compare(comparison, metrics), table] if by_type else [table]
             images = images or study_images(comparison.runs[0].notes)
-            write_compare_page(comparison, tables, report, images)
+            write_compare_page(comparison, tables, metrics, report, images)
 
 
 @app.command()
-def effect(runs: Runs, form: TableFormat = "text") -> None:
-    """Say what teaching did to alignment and accuracy, over paired seeds and against placebos."""
-    from hvna.report.effect import describe_effects
-    from hvna.report.runs import Comparison, load_results
+def effect(runs: Runs, form: TableFormat = "text", names: MetricNames = None) -> None:
+    """Say what supervision did to attention and accuracy, over seeds and against controls."""
+    from hvna.report.comparison import Comparison
+    from hvna.report.effect import DEFAULT_METRICS, describe_effects
+    from hvna.report.runs import load_results
 
     with exit_on_error():
-        print(describe_effects(Comparison(list(map(load_results, runs))), form))
+        comparison = Comparison(list(map(load_results, runs)))
+        metrics = DEFAULT_METRICS if names is None else comparison.metrics_named(names.split(","))
+        print(describe_effects(comparison, form, metrics))
+
+
+@app.command()
+def supervision(
+    overrides: Overrides = None,
+    seeds: Annotated[str, typer.Option(metavar='"1 2 3"', help="Training seeds.")] = "1 2 3",
+    name: Annotated[
+        str, typer.Option(help="Starts the experiments' names; else study, model and features do.")
+    ] = "",
+    replace: Replace = False,
+) -> None:
+    """Run every supervision condition and control for each seed, then `hvna effect`."""
+    from hvna.experiments import run_supervision
+
+    with exit_on_error():
+        effect(run_supervision(overrides or [], seeds, name, replace))
+
+
+@app.command()
+def thesis(
+    studies: Annotated[list[str], typer.Argument(metavar="STUDY...")],
+    overrides: Overrides = None,
+    replace: Replace = False,
+) -> None:
+    """Run the rows of the MCAN thesis's tables 4.1 and 4.2, then `hvna compare`."""
+    from hvna.experiments import run_thesis
+    from hvna.metrics.catalogue import ACCURACY, MAIN_METRICS
+
+    with exit_on_error():
+        for names in run_thesis(studies, overrides or [], replace):
+            compare(names, names=",".join(one.name for one in (ACCURACY, *MAIN_METRICS)))

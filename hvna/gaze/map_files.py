@@ -16,7 +16,7 @@ from hvna.core.params import ResizeParams
 from hvna.datasets.images import Size, open_verified
 from hvna.gaze.source import Gaze
 from hvna.maps.resize import resize
-from hvna.maps.store import Maps, Slices
+from hvna.maps.store import GRID, Maps, Slices
 
 _SUFFIXES = (".png", ".npy")
 _MAX_ASPECT = 10
@@ -48,7 +48,7 @@ class MapFolder:
     def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeParams) -> Gaze:
         """Each map covers its whole image, whatever its own size."""
         values, empty = np.zeros((len(sizes), size, size), np.float32), 0
-        viewers = {}
+        viewers, on_grid = {}, {}
         for row, question_id in enumerate(progress(list(sizes), "Reading maps")):
             files = self.files[question_id]
             maps = {
@@ -59,12 +59,21 @@ class MapFolder:
                 empty += len(maps) - len(viewed)
             for viewer in filter(None, viewed):
                 viewers[question_id, viewer] = resize(viewed[viewer], scored.size, scored.method)[0]
-        slices = None
-        if viewers:
-            question_ids, names = zip(*viewers, strict=True)
-            slices = Slices.of(question_ids, "viewer", names, np.array(list(viewers.values())))
-        left_out = {"files_not_maps": self._other_files, "empty_viewings": empty}
-        return Gaze(Maps(list(sizes), values), left_out=left_out, slices=slices)
+                if len(viewed) > 1:
+                    on_grid[question_id, viewer] = resize(viewed[viewer], GRID)[0]
+        return Gaze(
+            Maps(list(sizes), values),
+            left_out={"files_not_maps": self._other_files, "empty_viewings": empty},
+            slices=_by_viewer(viewers),
+            viewer_maps=_by_viewer(on_grid),
+        )
+
+
+def _by_viewer(maps: dict[tuple[str, str], NDArray[np.float32]]) -> Slices | None:
+    if not maps:
+        return None
+    question_ids, viewers = zip(*maps, strict=True)
+    return Slices.of(question_ids, "viewer", viewers, np.array(list(maps.values())))
 
 
 def find_folder(root: Path, name: str, fix: str) -> Path:

@@ -101,9 +101,9 @@ class _Pickles:
             "empty_viewings": len(viewings) - len(rows[_VIEWING].drop_duplicates()),
         }
         reading = gaze[gaze["plate"].isin(["txtplate", "plate"])]
-        return Gaze(
-            Maps(list(sizes), values), fixations, left_out, self._dwell(viewings, reading), slices
-        )
+        notes = {"blur_degrees": 1 / _SIGMAS_PER_DEGREE, "weighted_by_duration": True}
+        maps = Maps(list(sizes), values, notes)
+        return Gaze(maps, fixations, left_out, self._dwell(viewings, reading), slices)
 
     def _dwell(self, viewings: pd.DataFrame, reading: pd.DataFrame) -> pd.DataFrame:
         words = self._boxes[self._boxes["row"] >= _FIRST_WORD_ROW].copy()

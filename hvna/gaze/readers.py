@@ -74,8 +74,9 @@ def save_gaze(folder: Path, gaze: Gaze) -> None:
     with replacing(folder) as scratch:
         maps = replace(gaze.maps, notes={"gaze": notes, "left_out": gaze.left_out})
         maps.save(scratch / "maps.npz")
-        if gaze.slices is not None:
-            gaze.slices.save(scratch / "slices.npz")
+        for name, slices in (("slices", gaze.slices), ("viewer_maps", gaze.viewer_maps)):
+            if slices is not None:
+                slices.save(scratch / f"{name}.npz")
         for name, table in (("fixations", gaze.fixations), ("words", gaze.words)):
             if table is not None:
                 write_table(scratch / f"{name}.parquet", name, table, **notes)

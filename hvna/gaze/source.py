@@ -22,6 +22,8 @@ class Gaze:
     # question_id, viewer, position and dwell of each word of the question, and its text if known
     words: pd.DataFrame | None = None
     slices: Slices | None = None
+    # Where gaze is maps by viewer: those of the questions that have several, for the ceiling.
+    viewer_maps: Slices | None = None
 
 
 class Source(Protocol):

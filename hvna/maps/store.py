@@ -1,6 +1,6 @@
 """A set of maps by question, and its file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hvna.core.store import Notes, map_arrays, write_arrays
 
-ReadRows = Callable[[slice], NDArray[np.float32]]
+ReadRows = Callable[[slice | NDArray[np.intp]], NDArray[np.float32]]
+
+GRID = 56  # cells a side where information gain is measured
+_ROWS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,25 @@ def row_reader(path: Path) -> ReadRows:
     return lambda rows: np.array(map_arrays(path, "maps", check=False)[0]["maps"][rows])
 
 
+def in_chunks(rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+    """A few rows at a time, so that reading them takes little memory."""
+    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+
+
+def sum_by_group(
+    read: ReadRows, groups: NDArray[np.intp], wanted: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """The sum of the maps of each `wanted` group, in ascending order. `groups` [N] says whose."""
+    sums = np.zeros((len(wanted), *read(slice(1)).shape[1:]))
+    for rows in in_chunks(np.flatnonzero(np.isin(groups, wanted))):
+        for place, values in zip(np.searchsorted(wanted, groups[rows]), read(rows), strict=True):
+            sums[place] += values
+    return sums
+
+
 @dataclass(frozen=True)
 class Slices:
-    """Human maps from a part of a question's gaze, at the scored size."""
+    """Human maps from a part of a question's gaze."""
 
     labels: pd.DataFrame  # question_id; `by`: viewer, viewer_answer or second; `group`: which one
     values: NDArray[np.float32]  # [N, S, S]

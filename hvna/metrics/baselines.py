@@ -1,10 +1,12 @@
-"""Maps that know less than the model: the floors under its scores."""
+"""Maps that know less than the model: the baselines under its scores."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from hvna.maps.store import ReadRows, sum_by_group
 
 # Two rows of question numbers: a map of the first is scored against the gaze of the second.
 Pairs = NDArray[np.intp]
@@ -20,9 +22,17 @@ def centre_map(size: int) -> NDArray[np.float64]:
     return np.outer(profile, profile)
 
 
-def other_questions(total: NDArray[np.float64], own: NDArray[np.float32]) -> NDArray[np.float32]:
-    """[N, S, S]: the sum of all human maps, less each question's own."""
-    return (total - own).clip(0).astype(np.float32)
+def gaze_on_other_images(human: ReadRows, images: NDArray[Any]) -> ReadRows:
+    """For each question, the sum of the human maps of the questions on every other image."""
+    groups, names = pd.factorize(images)
+    total = sum_by_group(human, np.zeros_like(groups), np.zeros(1, np.intp))
+
+    def read(rows: slice | NDArray[np.intp]) -> NDArray[np.float32]:
+        wanted, places = np.unique(groups[rows], return_inverse=True)
+        others = (total - sum_by_group(human, groups, wanted)).clip(0) * (len(names) > 1)
+        return np.asarray(others.astype(np.float32)[places])
+
+    return read
 
 
 def swap_between_images(images: NDArray[Any]) -> Pairs:

@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from hvna.attention import Attention
-from hvna.core.params import ScoreParams
-from hvna.maps.store import ReadRows, Slices
+from hvna.core.params import ResizeParams, ScoreParams
+from hvna.core.store import Notes
+from hvna.maps.resize import resize
+from hvna.maps.store import GRID, ReadRows, Slices, in_chunks
 from hvna.metrics.baselines import (
+    Pairs,
     centre_map,
+    gaze_on_other_images,
     swap_between_images,
     swap_within_images,
     swap_within_wordings,
 )
+from hvna.metrics.gaze_grid import gaze_grid, rows_of
+from hvna.metrics.information import Gain, Information
 from hvna.metrics.likeness import alike, find_sink, unseen_gaze
 from hvna.metrics.scoring import (
+    Blocks,
     Values,
     score_fixations,
     score_maps,
@@ -25,17 +32,19 @@ from hvna.metrics.scoring import (
     score_slices,
     score_viewers,
 )
-from hvna.metrics.words import dwell_per_word, score_words
+from hvna.metrics.word_scores import score_words
+from hvna.metrics.words import dwell_per_word
 
 # Each block that is read beside another, and the model's block that it belongs with.
 BASELINES = {
-    **dict.fromkeys(
-        ("centre", "others", "uniform", "swapped", "swapped_image", "swapped_question"), "image"
-    ),
+    **dict.fromkeys(("ceiling", "edges", "centre", "others", "uniform"), "image"),
+    **dict.fromkeys(("swapped", "swapped_image", "swapped_question"), "image"),
     **dict.fromkeys(("viewer_centre", "viewer_human"), "viewer_model"),
     "word_length": "text",
     "alike_human": "alike_model",
 }
+# A baseline's column of the model's lead in bits, with both calibrated on the same questions.
+LEAD = "lead"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +55,12 @@ class Evidence:
     machine: Values
     human: Values
     uniform: Values | None = None  # equal weights on the model's own tokens
+    fine: dict[str, ReadRows]  # the same maps before resizing: `image`, `human` and `uniform`
+    resizing: ResizeParams = field(default_factory=ResizeParams)
+    edges: ReadRows | None = None
     slices: Slices | None = None
+    viewer_maps: Slices | None = None
     fixations: pd.DataFrame | None = None
-    fine: dict[str, ReadRows] = field(default_factory=dict)  # for fixations: the unresized maps
     attention: Sequence[Attention] = ()
     reading: pd.DataFrame | None = None
 
@@ -60,6 +72,7 @@ class Scores:
     slices: pd.DataFrame  # likewise, with a row per slice, indexed by (by, group, image_id)
     left_out: dict[str, int]
     sink: dict[str, float | str]  # empty if the model has none
+    metadata: Notes  # `counts` of the study, and the model's `calibration`
 
     def count(self, block: str) -> int:
         """The questions that have any of the block's scores."""
@@ -68,55 +81,133 @@ class Scores:
 
 def evaluate(evidence: Evidence, params: ScoreParams | None = None) -> Scores:
     questions = evidence.questions.reset_index(drop=True)
-    images, ids = questions["image_id"].to_numpy(), pd.Index(questions["question_id"])
-
-    def rows_of(table: pd.DataFrame) -> NDArray[np.intp]:
-        return np.asarray(ids.get_indexer(pd.Index(table["question_id"])))
-
+    images = questions["image_id"].to_numpy()
     swaps = {"swapped": swap_between_images(images), "swapped_question": swap_within_images(images)}
     if "question" in questions:
         swaps["swapped_image"] = swap_within_wordings(images, questions["question"])
-    blocks = score_maps(evidence.machine, evidence.human, swaps, evidence.uniform)
-    thresholds = (params or ScoreParams()).iou_thresholds
-    centre = centre_map(evidence.human.shape[1])
-    for name, maps in (("image", evidence.machine), ("centre", centre)):
-        blocks[name] = blocks[name].join(score_overlap(maps, evidence.human, thresholds))
-    if (fixations := evidence.fixations) is not None:
-        points = fixations[["x", "y"]].to_numpy()
-        fine = score_fixations(evidence.fine, points, rows_of(fixations), len(ids), swaps)
-        blocks = {name: block.join(fine[name]) for name, block in blocks.items()}
+    blocks = _score_pooled(evidence, swaps, params or ScoreParams())
+
+    gaze = gaze_grid(questions, evidence.fine["human"], evidence.fixations, evidence.viewer_maps)
+    gains, calibration = _score_information(Information(gaze, images), evidence, swaps)
+    for name, columns in gains.items():
+        blocks[name] = pd.concat([columns, blocks.get(name)], axis=1)
+    questions["viewers"] = gaze.viewers
+
     for name, maps in (("alike_model", evidence.machine), ("alike_human", evidence.human)):
         blocks[name] = alike(maps, swaps["swapped_question"])
     if evidence.attention:
         sizes = (row.image_size for row in evidence.attention)
         questions["aspect"] = [size[0] / size[1] if size else np.nan for size in sizes]
         questions["word_weights"] = pd.Series([row.word_weights for row in evidence.attention])
-    if (
-        evidence.attention
-        and (unseen := unseen_gaze(evidence.attention, evidence.fine["human"])).any()
-    ):
-        questions["unseen_gaze"] = unseen
+        if (unseen := unseen_gaze(evidence.attention, evidence.fine["human"])).any():
+            questions["unseen_gaze"] = unseen
     slices, left_out = pd.DataFrame(), dict[str, int]()
     if evidence.slices is not None:
-        is_viewer = (evidence.slices.labels["by"] == "viewer").to_numpy()
-        viewers, parts = evidence.slices.where(is_viewer), evidence.slices.where(~is_viewer)
-        blocks |= score_viewers(evidence.machine, viewers, rows_of(viewers.labels))
-        scored = score_slices(evidence.machine, parts, rows_of(parts.labels))
-        slices = _side_by_side({"image": scored["model"], "centre": scored["centre"]})
-        labels = parts.labels[["by", "group"]].assign(image_id=images[rows_of(parts.labels)])
-        slices.index = pd.MultiIndex.from_frame(labels)
+        of_viewers, slices = _score_parts(evidence.machine, evidence.slices, questions)
+        blocks |= of_viewers
     if evidence.reading is not None:
-        words, left_out = score_words(evidence.attention, evidence.reading)
+        words, left_out = score_words(evidence.attention, evidence.reading, images)
         blocks |= words
         questions["word_dwell"] = pd.Series(dwell_per_word(questions, evidence.reading))
+    scored = blocks["image"].notna().any(axis=1).to_numpy()
+    if "edges" in blocks:
+        left_out["questions_without_edges"] = int(blocks["edges"][scored].isna().all(axis=1).sum())
+    metadata = {"counts": _counts(questions[scored], evidence), "calibration": calibration}
     sink = find_sink(evidence.machine, evidence.human, images)
-    return Scores(questions, _side_by_side(blocks), slices, left_out, sink)
+    return Scores(questions, _side_by_side(blocks), slices, left_out, sink, metadata)
 
 
-def _side_by_side(blocks: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _score_pooled(evidence: Evidence, swaps: dict[str, Pairs], params: ScoreParams) -> Blocks:
+    """The metrics that take each map as it is, against all viewers together."""
+    questions, human, edges = evidence.questions, evidence.human, evidence.edges
+    images, size = questions["image_id"].to_numpy(), human.shape[1]
+    fine_size = evidence.fine["image"](slice(1)).shape[1]
+    baselines = {"others": gaze_on_other_images(human.__getitem__, images)(slice(None))}
+    fine = {"others": gaze_on_other_images(evidence.fine["human"], images)}
+    if evidence.uniform is not None:
+        baselines["uniform"], fine["uniform"] = evidence.uniform, evidence.fine["uniform"]
+    if edges is not None:
+        parts = in_chunks(np.arange(len(human)))
+        baselines["edges"] = np.concatenate(
+            [resize(edges(part), size, evidence.resizing.method) for part in parts]
+        )
+        fine["edges"] = lambda rows: resize(edges(rows), fine_size)
+    blocks = score_maps(evidence.machine, human, swaps, baselines)
+    for name, maps in (("image", evidence.machine), ("centre", centre_map(size))):
+        blocks[name] = blocks[name].join(score_overlap(maps, human, params.iou_thresholds))
+    if (fixations := evidence.fixations) is None:
+        return blocks
+    points, owners = fixations[["x", "y"]].to_numpy(), rows_of(fixations, questions)
+    at_fixations = score_fixations(evidence.fine["image"], fine, points, owners, images, swaps)
+    return {name: block.join(at_fixations[name]) for name, block in blocks.items()}
+
+
+def _score_information(
+    information: Information, evidence: Evidence, swaps: dict[str, Pairs]
+) -> tuple[Blocks, dict[str, float]]:
+    """The verdict's measures, and the model's calibration as medians over the folds."""
+    machine, count = evidence.fine["image"], len(evidence.human)
+    usable = information.usable([machine])
+    own = information.gain([machine], usable)
+    gains: dict[str, dict[str, Any]] = {"image": {"information_gain": own.bits}}
+
+    def own_on(other: Gain) -> Gain:
+        """A fit on more questions is a better one, which must not pass for a lead."""
+        shared = usable & np.isfinite(other.bits)
+        return own if (shared == usable).all() else information.gain([machine], shared)
+
+    def add(name: str, other: Gain) -> Gain:
+        ours = own_on(other)
+        gains[name] = {"information_gain": other.bits, LEAD: ours.bits - other.bits}
+        return ours
+
+    for name, pairs in swaps.items():
+        add(name, information.swapped_gain(machine, pairs[:, usable[pairs].all(0)]))
+    centre = np.broadcast_to(centre_map(GRID).astype(np.float32), (count, GRID, GRID))
+    add("centre", information.gain([centre.__getitem__], usable))
+    if evidence.uniform is not None and _varies(evidence.uniform):
+        add("uniform", information.gain([evidence.fine["uniform"]], usable))
+    if evidence.edges is not None:
+        shared = usable & information.usable([evidence.edges])
+        edges = information.gain([evidence.edges], shared)
+        both = information.gain([machine, evidence.edges], shared, [add("edges", edges), edges])
+        gains["image"]["beyond_edges"] = both.bits - edges.bits
+    gains["ceiling"] = {"information_gain": information.ceiling()}
+    return {name: pd.DataFrame(columns) for name, columns in gains.items()}, own.medians()
+
+
+def _varies(maps: Values) -> bool:
+    return bool((maps.max((1, 2)) > 1.001 * maps.min((1, 2))).any())
+
+
+def _score_parts(
+    machine: Values, slices: Slices, questions: pd.DataFrame
+) -> tuple[Blocks, pd.DataFrame]:
+    """The blocks against single viewers, and the table of the other slices."""
+    is_viewer = (slices.labels["by"] == "viewer").to_numpy()
+    viewers, parts = slices.where(is_viewer), slices.where(~is_viewer)
+    owners = rows_of(parts.labels, questions)
+    scored = score_slices(machine, parts, owners)
+    table = _side_by_side({"image": scored["model"], "centre": scored["centre"]})
+    labels = parts.labels[["by", "group"]].assign(image_id=questions["image_id"].to_numpy()[owners])
+    table.index = pd.MultiIndex.from_frame(labels)
+    return score_viewers(machine, viewers, rows_of(viewers.labels, questions)), table
+
+
+def _counts(scored: pd.DataFrame, evidence: Evidence) -> dict[str, float]:
+    counts: dict[str, float] = {"questions": len(scored), "images": scored["image_id"].nunique()}
+    if scored["viewers"].any():
+        counts["median_viewers"] = float(scored["viewers"].clip(lower=1).median())
+    if (fixations := evidence.fixations) is not None:
+        used = fixations[fixations["question_id"].isin(scored["question_id"])]
+        counts |= {"viewers": used["viewer"].nunique(), "fixations": len(used)}
+    return counts
+
+
+def _side_by_side(blocks: Blocks) -> pd.DataFrame:
     """A baseline keeps a score only where the model has one."""
-    masked = {
-        name: block.where(blocks[BASELINES.get(name, name)].notna())
-        for name, block in blocks.items()
-    }
+    masked = {}
+    for name, block in blocks.items():
+        has_score = blocks[BASELINES.get(name, name)].notna()
+        masked[name] = block.where(has_score.reindex(columns=block.columns, fill_value=True))
     return pd.concat(masked, axis=1, names=["block", "metric"])

@@ -1,56 +1,91 @@
 """Machine maps against fixation counts: arrays [N, H, W] in, [N] out, NaN where undefined."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hvna.metrics.cells import Floats, paired, ratio, rounding_noise
+from hvna.metrics.cells import Floats, paired, rounding_noise
 
 NAMES = ("nss", "auc_fixations", "shuffled_auc")
 
 
-def look_up(values: NDArray[Any], all_counts: Floats, cells: NDArray[np.intp]) -> Floats:
-    """[3, F]: how one map [C] stands at each of `cells`.
+@dataclass(frozen=True)
+class Counts:
+    """Some fixations, as the cells that hold any and how many each holds."""
 
-    Its z-score, the share of cells that it beats, and how many of every question's fixations,
-    `all_counts` [C], it beats. Ties count one half.
+    cells: NDArray[np.intp]
+    counts: NDArray[Any]
+
+    @classmethod
+    def of(cls, cells: NDArray[np.intp]) -> Self:
+        return cls(*np.unique(cells, return_counts=True))
+
+
+class RankedMap:
+    """One map [C], sorted once for all the questions that it is scored on.
+
+    `everyone` [C] counts the fixations of the whole study.
     """
-    order = np.argsort(values)
-    ascending, noise = values[order], rounding_noise(values)
-    low, high = float(ascending[0]), float(ascending[-1])
-    found = np.full((3, len(cells)), np.nan)
-    if not np.isfinite(high - low) or low == high == 0:
-        return found
-    fixated = values[cells]
-    if high - low > noise * max(-low, high):
-        mean = values.mean(dtype=float)
-        centred = (values - mean) / (high - low)  # squares of tiny values would underflow
-        found[0] = centred[cells] / np.sqrt(centred @ centred / len(values))
-    margin = noise * np.abs(fixated)
-    below = ascending.searchsorted(fixated - margin, "left")
-    through = ascending.searchsorted(fixated + margin, "right")
-    counts_below = np.concatenate([[0], all_counts[order].cumsum()])
-    found[1] = (below + through) / (2 * len(values))
-    found[2] = (counts_below[below] + counts_below[through]) / 2
-    return found
+
+    def __init__(self, values: NDArray[Any], everyone: NDArray[Any]) -> None:
+        order = np.argsort(values)
+        self._values, self._ascending = values, values[order]
+        self._counts_below = np.concatenate([[0], everyone[order].cumsum()])
+        self._noise = rounding_noise(values)
+        low, high = float(self._ascending[0]), float(self._ascending[-1])
+        self._defined = np.isfinite(high - low) and not low == high == 0
+        self._mean = self._deviation = np.nan
+        if self._defined and high - low > self._noise * max(-low, high):
+            self._mean = values.mean(dtype=float)
+            centred = (values - self._mean) / (high - low)  # squares of tiny values would underflow
+            self._deviation = (high - low) * np.sqrt(centred @ centred / len(values))
+
+    def score(self, own: Counts, on_image: Counts) -> tuple[float, float, float]:
+        """The metrics of `NAMES` for a question's fixations, among all those on its image."""
+        if not self._defined or not len(own.cells):
+            return np.nan, np.nan, np.nan
+        fixated, weights = self._values[own.cells], own.counts / own.counts.sum()
+        margin = self._noise * np.abs(fixated)
+        below = self._ascending.searchsorted(fixated - margin, "left")
+        through = self._ascending.searchsorted(fixated + margin, "right")
+        # Ties count one half, and the image's own fixations are no negatives.
+        beaten = self._counts_below[below] + self._counts_below[through]
+        order = np.argsort(on_its_image := self._values[on_image.cells])
+        ascending = on_its_image[order]
+        counts_below = np.concatenate([[0], on_image.counts[order].cumsum()])
+        beaten = beaten - counts_below[ascending.searchsorted(fixated - margin, "left")]
+        beaten -= counts_below[ascending.searchsorted(fixated + margin, "right")]
+        negatives = self._counts_below[-1] - counts_below[-1]
+        return (
+            weights @ (fixated - self._mean) / self._deviation,
+            weights @ (below + through) / (2 * len(self._values)),
+            weights @ beaten / (2 * negatives) if negatives > 1e-9 else np.nan,
+        )
 
 
-def from_means(means: Floats, own: NDArray[Any], everyone: float) -> Floats:
-    """The metrics of `NAMES` [3, N], from `look_up`'s means over `own` fixations each."""
-    # A set of fixations beats half of itself, which leaves the wins over the other questions'.
-    return np.stack([means[0], means[1], ratio(means[2] - own / 2, everyone - own)])
-
-
-def _scores(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
+def _scores(
+    machine: ArrayLike, fixation_counts: ArrayLike, images: ArrayLike | None = None
+) -> Floats:
+    """[3, N]"""
     counts = np.nan_to_num(paired(machine, fixation_counts)[1].values)
-    maps, all_counts = np.asarray(machine).reshape(counts.shape), counts.sum(0)
-    sums = [
-        look_up(values, all_counts, np.flatnonzero(own)) @ own[own != 0]
-        for values, own in zip(maps, counts, strict=True)
+    maps, everyone = np.asarray(machine).reshape(counts.shape), counts.sum(0)
+    if images is not None and np.shape(images) != (len(maps),):
+        raise ValueError(f"give one image for each of the {len(maps)} maps")
+    names = np.arange(len(maps)) if images is None else np.asarray(images)
+    groups = np.unique(names, return_inverse=True)[1]
+    by_image = np.zeros((groups.max(initial=0) + 1, counts.shape[1]))
+    np.add.at(by_image, groups, counts)
+
+    def sparse(row: Floats) -> Counts:
+        return Counts(np.flatnonzero(row), row[row != 0])
+
+    scores = [
+        RankedMap(values, everyone).score(sparse(own), sparse(by_image[group]))
+        for values, own, group in zip(maps, counts, groups, strict=True)
     ]
-    means = ratio(np.reshape(sums, (-1, len(NAMES))).T, counts.sum(1))
-    return from_means(means, counts.sum(1), all_counts.sum())
+    return np.reshape(scores, (-1, len(NAMES))).T
 
 
 def nss(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
@@ -63,6 +98,11 @@ def auc_fixations(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
     return np.asarray(_scores(machine, fixation_counts)[1])
 
 
-def shuffled_auc(machine: ArrayLike, fixation_counts: ArrayLike) -> Floats:
-    """ROC area of each map's fixations against those of the other N - 1 maps."""
-    return np.asarray(_scores(machine, fixation_counts)[2])
+def shuffled_auc(
+    machine: ArrayLike, fixation_counts: ArrayLike, images: ArrayLike | None = None
+) -> Floats:
+    """ROC area of each map's fixations against those on other images.
+
+    `images` [N] names each map's image. Without it, each map is of an image of its own.
+    """
+    return np.asarray(_scores(machine, fixation_counts, images)[2])

@@ -12,6 +12,7 @@ from hvna.core.preset import Rules, VqaRules
 from hvna.datasets.questions import AnswerKey
 from hvna.datasets.vqa_text import normalise, strip_punctuation, trim
 from hvna.metrics.accuracy import answer_scores
+from hvna.metrics.catalogue import ACCURACY
 from hvna.metrics.statistics import estimate
 
 
@@ -120,7 +121,8 @@ def accuracy_interval(grades: Grades, questions: pd.DataFrame) -> dict[str, floa
     if grades.per_question.empty:
         return {}
     images = questions.set_index("question_id")["image_id"][grades.per_question.index].to_numpy()
-    bounds = estimate(100 * grades.per_question.to_frame(), images).iloc[0][["low", "high"]]
+    percent = 100 * grades.per_question.to_frame()
+    bounds = estimate(percent, images, ACCURACY).iloc[0][["low", "high"]]
     return {str(name): round(bound, 2) for name, bound in bounds.dropna().items()}
 
 

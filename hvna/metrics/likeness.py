@@ -10,8 +10,8 @@ from hvna.attention import Attention
 from hvna.maps.paint import Floats, token_density
 from hvna.maps.store import ReadRows
 from hvna.metrics.baselines import Pairs
+from hvna.metrics.catalogue import MIN_IMAGES
 from hvna.metrics.scoring import per_question, score_pairs
-from hvna.metrics.statistics import MIN_IMAGES
 
 _THIRDS = ("top", "middle", "bottom"), ("left", "centre", "right")
 

@@ -1,9 +1,9 @@
-"""Each question's scores: the model's, its floors' and the human ceiling's.
+"""Each question's scores: the model's, its baselines' and the human ceiling's.
 
 A block is a frame with one row per question and one column per metric.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 
 from hvna.maps.parallel import in_blocks
 from hvna.maps.store import ReadRows, Slices
-from hvna.metrics.baselines import Pairs, centre_map, other_questions
-from hvna.metrics.cells import Cells, Floats, ratio
-from hvna.metrics.fixations import NAMES, from_means, look_up
-from hvna.metrics.maps import auc, cc, iou, jsd, kl, rho, sim
+from hvna.metrics.baselines import Pairs, centre_map
+from hvna.metrics.catalogue import IOU, METRICS
+from hvna.metrics.cells import Cells, Floats
+from hvna.metrics.fixations import NAMES, Counts, RankedMap
+from hvna.metrics.gaze_grid import cells_of
+from hvna.metrics.maps import iou
 
 Blocks = dict[str, pd.DataFrame]
 Values = NDArray[np.float32]  # [N, S, S]
 
-_METRICS = {"auc": auc, "rho": rho, "jsd": jsd, "cc": cc, "kl": kl, "sim": sim}
+_ON_MAPS = {one.name: one.function for one in METRICS if one.needs == "maps" and one.function}
 _CELLS_AT_ONCE = 2**16
 _FINE_AT_ONCE = 128  # maps
 
@@ -29,7 +31,7 @@ def score_pairs(
     machine: NDArray[Any],
     human: NDArray[Any],
     pairs: Pairs | None = None,
-    names: Sequence[str] = tuple(_METRICS),
+    names: Sequence[str] = tuple(_ON_MAPS),
 ) -> pd.DataFrame:
     """One row per pair. By default each human map meets its own machine map, or the only one."""
     if pairs is None:
@@ -39,13 +41,10 @@ def score_pairs(
 
     def score_block(rows: slice) -> None:
         ours, theirs = Cells(machine[pairs[0, rows]]), Cells(human[pairs[1, rows]])
-        scores[rows] = np.transpose([_METRICS[name](ours, theirs) for name in names])
+        scores[rows] = np.transpose([_ON_MAPS[name](ours, theirs) for name in names])
 
     in_blocks(score_block, len(scores), 1 + _CELLS_AT_ONCE // int(np.prod(human.shape[1:])))
-    table = pd.DataFrame(scores, columns=list(names))
-    if "jsd" in names:
-        table.insert(3, "js_distance", np.sqrt(table["jsd"]))
-    return table
+    return pd.DataFrame(scores, columns=list(names))
 
 
 def per_question(scores: pd.DataFrame, questions: NDArray[np.intp], count: int) -> pd.DataFrame:
@@ -53,16 +52,12 @@ def per_question(scores: pd.DataFrame, questions: NDArray[np.intp], count: int) 
 
 
 def score_maps(
-    machine: Values, human: Values, swaps: dict[str, Pairs], uniform: Values | None = None
+    machine: Values, human: Values, swaps: dict[str, Pairs], baselines: dict[str, Values]
 ) -> Blocks:
     """Against each question's pooled human map."""
-    blocks = {
-        "image": score_pairs(machine, human),
-        "centre": score_pairs(centre_map(human.shape[1])[None], human),
-        "others": score_pairs(other_questions(human.sum(0, np.float64), human), human),
-    }
-    if uniform is not None:
-        blocks["uniform"] = score_pairs(uniform, human)
+    centre = centre_map(human.shape[1])[None]
+    maps: dict[str, NDArray[Any]] = {"image": machine, "centre": centre, **baselines}
+    blocks = {name: score_pairs(values, human) for name, values in maps.items()}
     for name, pairs in swaps.items():
         blocks[name] = per_question(score_pairs(machine, human, pairs), pairs[1], len(human))
     return blocks
@@ -73,7 +68,9 @@ def score_overlap(
 ) -> pd.DataFrame:
     """IoU at each threshold, named in percent as `iou_10`, and their mean as `iou`."""
     ours, theirs = Cells(np.broadcast_to(machine, human.shape)), Cells(human)
-    table = pd.DataFrame({f"iou_{100 * t:g}": iou(ours, theirs, t) for t in sorted(thresholds)})
+    table = pd.DataFrame(
+        {f"{IOU.name}_{100 * t:g}": iou(ours, theirs, t) for t in sorted(thresholds)}
+    )
     return table.assign(iou=table.mean(axis=1))
 
 
@@ -104,61 +101,49 @@ def score_viewers(machine: Values, viewers: Slices, questions: NDArray[np.intp])
 
 
 def score_fixations(
-    fine: dict[str, ReadRows],
+    machine: ReadRows,
+    baselines: dict[str, ReadRows],
     points: Floats,
     questions: NDArray[np.intp],
-    count: int,
+    images: NDArray[Any],
     swaps: dict[str, Pairs],
 ) -> Blocks:
-    """`fine` reads the unresized maps: `image`, `human` and perhaps `uniform`.
+    """On the unresized maps, which are all of one size. `images` [N] is each question's image.
 
     `points` [T, 2] are the fixations as fractions of the image; `questions` [T] says whose.
     """
-    size = fine["human"](slice(0)).shape[1]
-    columns, rows = np.minimum((points * size).astype(np.intp), size - 1).T
-    cells = rows * size + columns
-    all_counts = np.bincount(cells, minlength=size**2).astype(np.float64)
-    own, fixated = _split(cells, questions, count), np.bincount(questions, minlength=count)
-    total = np.zeros((size, size))
-    for start in range(0, count, _FINE_AT_ONCE):
-        total += fine["human"](slice(start, start + _FINE_AT_ONCE)).sum(0, np.float64)
+    size, count, groups = machine(slice(1)).shape[1], len(images), pd.factorize(images)[0]
+    cells = cells_of(points, size)
+    everyone = np.bincount(cells, minlength=size**2)
+    own = list(map(Counts.of, _split(cells, questions, count)))
+    on_image = list(map(Counts.of, _split(cells, groups[questions], groups.max() + 1)))
 
-    def sums(values: NDArray[Any], targets: NDArray[np.intp]) -> Floats:
-        """[3, targets]: one map at each of these questions' fixations."""
-        found = look_up(values.ravel(), all_counts, np.concatenate([own[at] for at in targets]))
-        owners = np.repeat(np.arange(len(targets)), fixated[targets])
-        return np.array([np.bincount(owners, row, len(targets)) for row in found])
+    def scores(values: NDArray[Any], targets: Iterable[int]) -> list[tuple[float, ...]]:
+        ranked = RankedMap(values.ravel(), everyone)
+        return [ranked.score(own[target], on_image[groups[target]]) for target in targets]
 
     # Sorting a map is the cost, so each of the model's is sorted once for all whom it is given to.
-    everyone = np.arange(count)
-    given = {"image": np.stack([everyone, everyone])} | swaps
+    rows = np.arange(count)
+    given = {"image": np.stack([rows, rows])} | swaps
     donors, receivers = np.concatenate(list(given.values()), axis=1)
     pairs_of = _split(np.arange(len(donors)), donors, count)
-    of_model = np.empty((len(NAMES), len(donors)))
-    floors = {
-        name: np.empty((len(NAMES), count)) for name in {*fine, "others"} - {"image", "human"}
-    }
+    of_model = np.empty((len(donors), len(NAMES)))
+    found = {name: np.empty((count, len(NAMES))) for name in baselines}
 
     def score_block(block: slice) -> None:
-        maps = {name: read(block) for name, read in fine.items()}
-        maps["others"] = other_questions(total, maps["human"])
-        for at, question in enumerate(everyone[block]):
-            pairs = pairs_of[question]
-            of_model[:, pairs] = sums(maps["image"][at], receivers[pairs])
-            for name, found in floors.items():
-                found[:, [question]] = sums(maps[name][at], everyone[[question]])
+        for row, values in zip(rows[block], machine(block), strict=True):
+            of_model[pairs_of[row]] = scores(values, receivers[pairs_of[row]])
+        for name, read in baselines.items():
+            for row, values in zip(rows[block], read(block), strict=True):
+                found[name][[row]] = scores(values, [row])
 
     in_blocks(score_block, count, _FINE_AT_ONCE)
-
-    def as_block(found: Floats, targets: NDArray[np.intp]) -> pd.DataFrame:
-        scores = from_means(ratio(found, fixated[targets]), fixated[targets], len(cells))
-        return per_question(pd.DataFrame(scores.T, columns=list(NAMES)), targets, count)
-
-    floors["centre"] = sums(centre_map(size), everyone)
-    parts = np.split(of_model, np.cumsum([pairs.shape[1] for pairs in given.values()])[:-1], axis=1)
-    return {name: as_block(found, everyone) for name, found in floors.items()} | {
-        name: as_block(found, given[name][1]) for name, found in zip(given, parts, strict=True)
-    }
+    found["centre"] = np.array(scores(centre_map(size), rows))
+    blocks = {name: pd.DataFrame(values, columns=list(NAMES)) for name, values in found.items()}
+    parts = np.split(of_model, np.cumsum([pairs.shape[1] for pairs in given.values()])[:-1])
+    for (name, pairs), values in zip(given.items(), parts, strict=True):
+        blocks[name] = per_question(pd.DataFrame(values, columns=list(NAMES)), pairs[1], count)
+    return blocks
 
 
 def _split(

@@ -1,35 +1,79 @@
 """From each question's scores to means, intervals and tests."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hvna.datasets.questions import shuffled_by_name
-from hvna.metrics.evaluation import BASELINES, Scores
+from hvna.metrics.catalogue import (
+    BEYOND_EDGES,
+    EXPLAINED,
+    INFORMATION_GAIN,
+    PER_QUESTION,
+    Metric,
+    metric_named,
+)
+from hvna.metrics.evaluation import BASELINES, LEAD, Scores
 from hvna.metrics.statistics import estimate, paired_test
 
-MAIN_METRICS = ("auc", "rho", "jsd")
+GAIN = INFORMATION_GAIN.name
+# With fewer other viewers, their gaze predicts too little to be a ceiling.
+MIN_VIEWERS = 5
+# These maps cannot know the image. Their gain is only the fit's noise, which has no valid interval.
+BLIND = ("centre", "swapped", "swapped_image")
+# These scores are themselves leads: over the centre bias, the edges and the words' lengths.
+_LEADS = [("image", GAIN), ("image", BEYOND_EDGES.name), ("text", GAIN)]
 
 
-def summarise(blocks: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
+def summarise(scores: Scores) -> pd.DataFrame:
+    """A row per (block, metric) that has a score; see `summarise_blocks`."""
+    blocks, images = scores.blocks.copy(), scores.questions["image_id"].to_numpy()
+    gains = blocks["image", GAIN], blocks["ceiling", GAIN]
+    blocks.insert(1, ("image", EXPLAINED.name), explained(*gains, scores.questions))
+    return summarise_blocks(blocks, images)
+
+
+def explained(
+    gain: "pd.Series[float]", ceiling: "pd.Series[float]", questions: pd.DataFrame
+) -> "pd.Series[float]":
+    """Values whose mean is the mean `gain` over the mean `ceiling`; NaN if that is no fair share.
+
+    They vary as that ratio does (the delta method), so its interval is that of their mean.
+    """
+    gain, ceiling = gain.where(ceiling.notna()), ceiling.where(gain.notna())
+    lowest = estimate(ceiling.to_frame(), questions["image_id"].to_numpy(), INFORMATION_GAIN)["low"]
+    if questions["viewers"].median() < MIN_VIEWERS or not lowest.iloc[0] > 0:
+        return gain * np.nan
+    share = gain.mean() / ceiling.mean()
+    return share + (gain - share * ceiling) / ceiling.mean()
+
+
+def summarise_blocks(blocks: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
     """A row per (block, metric) that has a score. A baseline's row also has the model's `lead`
     over it, on the questions that both have, with that difference's interval and `p`."""
     blocks = blocks.dropna(axis=1, how="all")
-    summary = estimate(blocks, images)
-    compared: list[Any] = [column for column in blocks.columns if column[0] in BASELINES]
-    if not compared:
+    columns: list[Any] = [column for column in blocks.columns if column[1] != LEAD]
+    summary = estimate(blocks[columns], images, [metric_named(name) for _, name in columns])
+    summary.loc[summary.index.isin([(block, GAIN) for block in BLIND]), ["low", "high"]] = np.nan
+    leads = {column: blocks[column] for column in columns if column in _LEADS}
+    for block, name in columns:
+        if name == GAIN and (block, LEAD) in blocks:
+            leads[block, name] = blocks[block, LEAD]
+        elif block in BASELINES:
+            leads[block, name] = blocks[BASELINES[block], name] - blocks[block, name]
+    if not leads:
         return summary
-    leads = (
-        blocks[[(BASELINES[block], metric) for block, metric in compared]].to_numpy()
-        - blocks[compared]
-    )
-    return summary.join(_test(leads, images))
+    metrics = [metric_named(name).of_differences() for _, name in leads]
+    table = pd.DataFrame(leads).rename_axis(columns=["block", "metric"])
+    return summary.join(_test(table, images, metrics))
 
 
-def _test(leads: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
-    lead = estimate(leads, images)[["mean", "low", "high"]]
+def _test(
+    leads: pd.DataFrame, images: NDArray[Any], metrics: Metric | Sequence[Metric]
+) -> pd.DataFrame:
+    lead = estimate(leads, images, metrics)[["mean", "low", "high"]]
     return lead.set_axis(["lead", "lead_low", "lead_high"], axis=1).assign(
         p=paired_test(leads, images)
     )
@@ -37,8 +81,8 @@ def _test(leads: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
 
 def summarise_removal(drops: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
     """A row per way of removing tokens, with its `lead` over removing them at random."""
-    leads = drops.drop(columns="random").sub(drops["random"], axis=0)
-    return estimate(drops, images).join(_test(leads, images)).rename_axis("removed")
+    leads, drop = drops.drop(columns="random").sub(drops["random"], axis=0), Metric(name="drop")
+    return estimate(drops, images, drop).join(_test(leads, images, drop)).rename_axis("removed")
 
 
 def break_down(scores: Scores) -> pd.DataFrame:
@@ -56,24 +100,12 @@ def break_down(scores: Scores) -> pd.DataFrame:
         index = pd.MultiIndex.from_arrays([[by] * len(labels), labels, questions["image_id"]])
         tables.append(scores.blocks.set_axis(index)[labels.notna().to_numpy()])
     columns = pd.MultiIndex.from_product(
-        [("image", "centre"), MAIN_METRICS], names=["block", "metric"]
+        [("image", "centre"), [metric.name for metric in PER_QUESTION]], names=["block", "metric"]
     )
     parts = {
-        name: summarise(rows[columns], rows.index.get_level_values(2).to_numpy())
+        name: summarise_blocks(rows, rows.index.get_level_values(2).to_numpy())
         for table in tables
-        for name, rows in table.groupby(level=[0, 1])
-        if rows[columns].notna().any(axis=None)
+        for name, rows in table.reindex(columns=columns).groupby(level=[0, 1])
+        if rows.notna().any(axis=None)
     }
     return pd.concat(parts, names=["by", "group"]) if parts else pd.DataFrame()
-
-
-def pick_head(sweep: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame:
-    """`sweep` has each question's rho for each head. The best is chosen on one half of the images
-    and reported on the other, so that the choice cannot flatter its score."""
-    names = shuffled_by_name(images, "sweep")
-    choosing = np.asarray(pd.Index(images).isin(names[::2]))
-    if choosing.all():
-        return pd.DataFrame()
-    table = estimate(sweep[~choosing], images[~choosing])
-    table.insert(0, "choosing_half", sweep[choosing].mean())
-    return table.assign(chosen=np.arange(len(table)) == table["choosing_half"].fillna(-2).argmax())

@@ -1,6 +1,5 @@
-"""A model's attention over the question's words, against people's reading."""
+"""People's reading of a question, brought onto the words as a model splits them."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -9,9 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hvna.attention import Attention
 from hvna.metrics.baselines import letters_of
-from hvna.metrics.scoring import Blocks, score_pairs
 
 
 def align(ours: Sequence[str], shown: Sequence[str]) -> tuple[NDArray[np.intp], ...] | None:
@@ -40,38 +37,6 @@ def pool_reading(reading: pd.DataFrame) -> dict[str, tuple[list[Any], NDArray[np
     words, dwell = pooled["word"].to_numpy(object), pooled["dwell"].to_numpy()
     places = pooled.groupby("question_id").indices
     return {str(name): (words[at].tolist(), dwell[at]) for name, at in places.items()}
-
-
-def score_words(
-    attention: Sequence[Attention], reading: pd.DataFrame
-) -> tuple[Blocks, dict[str, int]]:
-    """The blocks `text` and `word_length`, and counts of the questions left out."""
-    pooled = pool_reading(reading)
-    by_length: dict[int, dict[int, list[NDArray[Any]]]] = defaultdict(dict)
-    asked = {question.question_id for question in attention}
-    left_out = Counter({"reading_without_scored_question": len(pooled.keys() - asked)})
-    for row, question in enumerate(attention):
-        shown, dwell = pooled.get(question.question_id, ([], np.zeros(0)))
-        if not dwell.any():
-            left_out["questions_without_reading"] += 1
-            continue
-        if (units := align(question.words, shown)) is None:
-            left_out["reading_of_another_text"] += 1
-            continue
-        lengths = [len(letters_of(word)) for word in question.words]
-        sums = [np.bincount(units[0], question.word_weights), np.bincount(units[0], lengths)]
-        by_length[len(sums[0])][row] = [*sums, np.bincount(units[1], dwell)]
-
-    parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    for questions in by_length.values():
-        stacked = np.array(list(questions.values()), np.float32)[:, :, None]  # [n, 3, 1, words]
-        for side, name in enumerate(("text", "word_length")):
-            parts[name].append(
-                score_pairs(stacked[:, side], stacked[:, 2]).set_axis(list(questions))
-            )
-    return {
-        name: pd.concat(part).reindex(range(len(attention))) for name, part in parts.items()
-    }, +left_out
 
 
 def dwell_per_word(

@@ -1,74 +1,84 @@
 """Several runs' page, with their maps side by side."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from hvna.core.errors import InputError
 from hvna.core.files import write_text
-from hvna.metrics.statistics import LEVEL
-from hvna.page import figures, prose
+from hvna.metrics.catalogue import ACCURACY, INFORMATION_GAIN, Metric
+from hvna.page import figures
 from hvna.page.drawing import styled
-from hvna.page.gallery import Gallery, choose, load_thumbnails, panel
+from hvna.page.gallery import Gallery, choose, load_thumbnails, panel, ranking_metric
 from hvna.page.run_page import answer_of
 from hvna.page.writing import Page
-from hvna.report.compare import tabulate_comparison
-from hvna.report.runs import Comparison
-from hvna.report.text_tables import as_text
+from hvna.report.compare import tabulate
+from hvna.report.comparison import Comparison
+from hvna.report.methods import methods
+from hvna.report.text_tables import counted, interval
+from hvna.report.verdict import TINY, is_clear
 
 
 def write_compare_page(
-    comparison: Comparison, tables: list[pd.DataFrame], folder: Path, images: Path | None
+    comparison: Comparison,
+    tables: list[pd.DataFrame],
+    metrics: Sequence[Metric],
+    folder: Path,
+    images: Path | None,
 ) -> None:
     """`tables` are the one by metric and, if asked for, the one by type."""
     if (folder / "scores.parquet").exists():
         raise InputError(f"{folder} holds a run's own results and page. Give another folder.")
-    page, gallery, table = (
-        Page(folder, comparison.simulated),
-        _gallery(comparison, images),
-        tables[0],
-    )
+    page, gallery = Page(folder, comparison.simulated), _gallery(comparison, images)
     with styled():
-        for metric, rows in table[~table["metric"].str.startswith("iou_")].groupby(
-            "metric", sort=False
-        ):
-            figure = figures.intervals({"": rows.set_index("run")}, str(metric))
-            page.add("scores", f"compare_{metric}", figure, gaze=metric != "accuracy")
-    texts = [tabulate_comparison(comparison, one) for one in tables]
-    write_text(folder / "figures/compare.tex", as_text(*texts[0], "latex") + "\n")
+        for metric in metrics:
+            if len(rows := tables[0][tables[0]["metric"] == metric.name]):
+                figure = figures.intervals({"": rows.set_index("run")}, metric.heading)
+                page.add(
+                    "scores", f"compare_{metric.name}", figure, metric.sentence, metric != ACCURACY
+                )
+    texts = [tabulate(comparison, table, metrics) for table in tables]
+    write_text(folder / "figures/compare.tex", texts[0].text("latex") + "\n")
     page.write(
         "compare.html",
         title=f"{len(comparison.runs)} runs against {comparison.gaze}",
-        counts=f"{len(comparison.values('rho')[0]):,} shared questions",
-        verdict=_verdict(comparison, table),
+        counts=counted(len(next(iter(comparison.scores.values()))), "shared question"),
+        verdict=_verdict(comparison, tables[0], metrics),
         tables=texts,
         gallery=gallery,
-        methods={run.name: prose.methods(run.notes) for run in comparison.runs},
+        methods={run.name: methods(run.notes) for run in comparison.runs},
     )
 
 
-def _verdict(comparison: Comparison, table: pd.DataFrame) -> str:
+def _verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metric]) -> str:
     parts: list[str] = []
-    for row in table[(table["metric"] == "rho") & table["difference"].notna()].to_dict("records"):
-        side = "closer to" if row["difference"] > 0 else "further from"
-        found = side if row["p_holm"] <= LEVEL else "not clearly closer to or further from"
-        gaze = "it" if parts else comparison.gaze
-        parts.append(f"{row['run']} is {found} {gaze} (rho differs by {row['difference']:+.2f})")
-    if not parts:
-        return "No question has a rho in every run, so there is no verdict."
-    return f"Compared with {comparison.runs[0].name}, {'; '.join(parts)}."
+    gains = table[(table["metric"] == INFORMATION_GAIN.name) & table["difference"].notna()]
+    for row in gains.to_dict("records"):
+        bits, low, high = row["difference"], row["difference_low"], row["difference_high"]
+        side = "neither clearly better nor clearly worse"
+        if is_clear(bits, low, high, row["p_holm"]):
+            side = ("better" if bits > 0 else "worse") + " by a tiny amount" * (abs(bits) < TINY)
+        size = f"{bits:+z.2f} bits {interval({'low': low, 'high': high}, 2)}".strip()
+        parts.append(f"{row['run']} predicts {'it' if parts else comparison.gaze} {side} ({size})")
+    if parts:
+        return f"Compared with {comparison.conditions[0].label}, {'; '.join(parts)}."
+    cause = "not every run has it" if INFORMATION_GAIN in metrics else "--metrics leaves it out"
+    return f"There is no verdict: that rests on information gain, and {cause}."
 
 
 def _gallery(comparison: Comparison, images: Path | None) -> Gallery:
-    rho, runs = comparison.values("rho")[0], comparison.runs
-    change = rho.iloc[:, 1] - rho.iloc[:, 0]
-    chosen, note = choose(
-        change, f"where {runs[1].name} gains most and as many where it loses most"
-    )
-    sorts = {"change": f"{runs[1].name} less {runs[0].name}"}
-    gallery = Gallery(
-        note, sorts | {f"run{at}": f"rho of {run.name}" for at, run in enumerate(runs)}
-    )
+    """Of runs that are pooled over seeds, it shows the first."""
+    conditions, metric = comparison.conditions, ranking_metric(*comparison.scores.values())
+    runs = [one.runs[0] for one in conditions] if len(conditions) > 1 else comparison.runs
+    names = [one.label if len(one.runs) == 1 else one.names[0] for one in conditions]
+    names = names if len(conditions) > 1 else [run.name for run in runs]
+    values = comparison.values(metric)[0][[run.name for run in runs]]
+    change = values.iloc[:, 1] - values.iloc[:, 0]
+    chosen, note = choose(change, f"where {names[1]} gains most and as many where it loses most")
+    sorts = {"change": f"{names[1]} minus {names[0]}"}
+    sorts |= {f"run{at}": f"{metric.title} of {name}" for at, name in enumerate(names)}
+    gallery = Gallery(note, sorts)
     # The run that knows the most about the questions describes them.
     questions = max(comparison.scores.values(), key=lambda one: "question" in one).loc[chosen]
     gallery.images = load_thumbnails(images, questions["image_id"])
@@ -77,19 +87,19 @@ def _gallery(comparison: Comparison, images: Path | None) -> Gallery:
         panels = [panel("Image")] * (question["image_id"] in gallery.images)
         panels.append(panel(comparison.gaze.capitalize(), runs[0].maps.shown_human[rows[0]]))
         panels += [
-            panel(run.name, run.maps.shown_machine[row])
-            for run, row in zip(runs, rows, strict=True)
+            panel(name, run.maps.shown_machine[row])
+            for name, run, row in zip(names, runs, rows, strict=True)
         ]
         scores = zip(
-            gallery.sorts, [change[str(question_id)], *rho.loc[str(question_id)]], strict=True
+            gallery.sorts, [change[str(question_id)], *values.loc[str(question_id)]], strict=True
         )
         gallery.add(
             question,
             panels,
             scores={name: value for name, value in scores if pd.notna(value)},
             answers=[
-                answer_of(run.name, run.scores.iloc[row])
-                for run, row in zip(runs, rows, strict=True)
+                answer_of(name, run.scores.iloc[row])
+                for name, run, row in zip(names, runs, rows, strict=True)
                 if "prediction" in run.scores
             ],
             truth=question["answer"] if pd.notna(question.get("answer")) else None,

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from hvna.metrics.catalogue import INFORMATION_GAIN, Metric
 from hvna.page.drawing import FLOOR, HEAT, HUMAN, MODEL, SERIES
-from hvna.report.verdict import SECTIONS
+from hvna.report.score_table import SECTIONS, row_of, shown_metrics
 
 _COLUMN, _PAGE = 3.5, 7.0  # inches
 _COLOURS = {"model": MODEL, "human": HUMAN, "floor": FLOOR}
@@ -21,7 +22,7 @@ _MARKERS = {"model": "o", "human": "D", "floor": "s"}
 def role_of(block: str) -> str:
     if block in ("image", "text") or block.endswith("_model"):
         return "model"
-    return "human" if block.endswith("_human") else "floor"
+    return "human" if block == "ceiling" or block.endswith("_human") else "floor"
 
 
 def _point(
@@ -43,36 +44,42 @@ def _name_rows(axis: Axes, labels: Sequence[str]) -> None:
 
 
 def scores(summary: pd.DataFrame) -> Figure:
-    """Each block's rho, auc and jsd with its interval, in sections of like with like."""
+    """Each block's main metrics with their intervals, in sections of like with like."""
     rows: list[tuple[str, str | None]] = []
     for title, blocks in SECTIONS.items():
         if present := [(label, block) for block, label in blocks.items() if block in summary.index]:
             rows += [(title, None), *present]
-    figure = Figure((_PAGE, 0.7 + 0.19 * len(rows)))
-    metrics = {"rho": "rho (higher is closer)", "auc": "auc (higher)", "jsd": "jsd (lower)"}
-    for axis, (metric, title) in zip(
-        figure.subplots(1, 3, sharey=True), metrics.items(), strict=True
-    ):
+    figure = Figure((_PAGE, 0.85 + 0.19 * len(rows)))
+    metrics = shown_metrics(summary)
+    widths = [1 + (metric == INFORMATION_GAIN) for metric in metrics]
+    axes = figure.subplots(1, len(metrics), sharey=True, width_ratios=widths)
+    for axis, metric in zip(axes, metrics, strict=True):
         for place, (_, block) in enumerate(rows):
-            if block and (block, metric) in summary.index:
+            if block and (row := row_of(summary, block, metric)) is not None:
                 role = role_of(block)
-                _point(axis, summary.loc[block, metric], place, _COLOURS[role], _MARKERS[role])
+                _point(axis, row, place, _COLOURS[role], _MARKERS[role])
         _name_rows(axis, [label for label, _ in rows])
+        title = textwrap.fill(f"{metric.heading} {'↑' if metric.higher_is_better else '↓'}", 17)
         axis.set(xlabel=title, facecolor="#F5F6F8")
+        axis.locator_params("x", nbins=4 if metric == INFORMATION_GAIN else 2)
+        axis.xaxis.set_major_formatter("{x:g}")
+        axis.tick_params(axis="x", labelsize=6.5)
         axis.margins(x=0.1)
     for text, (_, block) in zip(figure.axes[0].get_yticklabels(), rows, strict=True):
         text.set(fontfamily="DejaVu Sans", fontweight="normal" if block else "bold")
     return figure
 
 
-def distribution(table: pd.DataFrame) -> Figure:
+def distribution(table: pd.DataFrame, metric: Metric) -> Figure:
     figure = Figure((_COLUMN, 2.4))
-    axis, edges = figure.subplots(), np.linspace(-1, 1, 31).tolist()
-    axis.hist(table["rho"].dropna(), edges, color=MODEL, alpha=0.8, label="model")
-    axis.hist(
-        table["centre_rho"].dropna(), edges, histtype="step", color="black", label="centre baseline"
-    )
-    axis.set(xlabel="rho", ylabel="questions")
+    baseline, label = ("edges", "the image's edges")
+    if f"edges_{metric.name}" not in table:
+        baseline, label = "centre", "centre baseline"
+    ours, theirs = (table[name].dropna() for name in (metric.name, f"{baseline}_{metric.name}"))
+    axis, bins = figure.subplots(), np.histogram_bin_edges([*ours, *theirs], 30).tolist()
+    axis.hist(ours, bins, color=MODEL, alpha=0.8, label="model")
+    axis.hist(theirs, bins, histtype="step", color="black", label=label)
+    axis.set(xlabel=metric.heading, ylabel="questions")
     axis.yaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=2)
     return figure
@@ -149,7 +156,7 @@ def intervals(
 
 
 def sweep(table: pd.DataFrame) -> Figure:
-    """The reporting half's rho by layer and head, for each source. The chosen place has a ring."""
+    """The reporting half's gain by layer and head, for each source. The chosen place has a ring."""
     places = table["head"].str.extract(r"(?P<source>\w+), layer (?P<layer>\w+), head (?P<of>\w+)")
     table = table.join(places)
     by_source = table["of"].nunique() == 1  # then one panel has a column per source
@@ -176,5 +183,5 @@ def sweep(table: pd.DataFrame) -> Figure:
         axis.set_yticks(range(len(layers)), layers)
         axis.set(title=source, xlabel="source" if by_source else "head")
     axes[0].set_ylabel("layer")
-    figure.colorbar(drawn, ax=axes, label="rho")
+    figure.colorbar(drawn, ax=axes, label=INFORMATION_GAIN.heading)
     return figure

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvna.datasets.images import find_image_files, load_rgb
+from hvna.metrics.catalogue import PER_QUESTION, Metric
 from hvna.page.drawing import HEAT
 from hvna.page.panels import DIMMED
 
@@ -40,6 +41,12 @@ class Gallery:
 
     def image_urls(self) -> list[str]:
         return [_jpeg(image, _IMAGE_BYTES // len(self.images)) for image in self.images.values()]
+
+
+def ranking_metric(*tables: pd.DataFrame) -> Metric:
+    """Information gain or, where a run has none, the first main metric that all of them have."""
+    defined = [set(table.dropna(axis=1, how="all")) for table in tables]
+    return next(one for one in PER_QUESTION if all(one.name in names for names in defined))
 
 
 def choose(ranking: "pd.Series[float]", ends: str) -> tuple[pd.Index, str]:

@@ -1,6 +1,5 @@
 """One run's page, from its folder of results."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,11 @@ import pandas as pd
 
 from hvna.core.files import read_json, write_text
 from hvna.core.store import Notes
-from hvna.metrics.summary import MAIN_METRICS
-from hvna.page import figures, prose
+from hvna.metrics.catalogue import INFORMATION_GAIN, IOU, PER_QUESTION, Metric
+from hvna.page import figures
 from hvna.page.drawing import FLOOR, MODEL, styled
-from hvna.page.gallery import Gallery, choose, load_thumbnails, panel
+from hvna.page.gallery import Gallery, choose, load_thumbnails, panel, ranking_metric
+from hvna.page.left_out import left_out
 from hvna.page.panels import four_panels
 from hvna.page.writing import Page
 from hvna.report.cautions import (
@@ -22,11 +22,13 @@ from hvna.report.cautions import (
     describe_overall,
     describe_pretraining,
 )
+from hvna.report.methods import describe_run, methods, name_gaze, name_model
 from hvna.report.runs import Results, load_results
-from hvna.report.text_tables import as_csv, as_text, read_csv
-from hvna.report.verdict import SECTIONS, describe_probes, interval, verdicts
+from hvna.report.score_table import REMOVED, SECTIONS, describe_sweep, row_of, shown_metrics
+from hvna.report.text_tables import as_csv, as_text, counted, interval, read_csv
+from hvna.report.verdict import disagreement, findings, headline
 
-_CARD_SCORES = ("rho", "auc", "jsd", "iou")
+_CARD_METRICS = (*PER_QUESTION, IOU)
 _BREAKDOWNS = {
     "question_type": "By question type.",
     "model_answer": "By whether the model's answer is right.",
@@ -47,62 +49,76 @@ def write_run_page(folder: Path, images: Path | None) -> None:
         .sort_index(level=0, sort_remaining=False)
     )
     accuracy = read_json(folder / "accuracy.json", Notes) if "accuracy" in metrics else {}
-    page, gallery = Page(folder, bool(metrics.get("simulated_gaze"))), _gallery(run, images)
+    page, ranking = Page(folder, bool(metrics.get("simulated_gaze"))), ranking_metric(run.scores)
+    gallery, answers = _gallery(run, images, ranking), findings(summary, notes["counts"])
     with styled():
-        _add_figures(page, run, summary, accuracy)
+        _add_figures(page, run, summary, accuracy, ranking)
         probes = _add_model_figures(page) if "model" in notes else []
-        _add_examples(page, run, gallery)
-    sections = list(_score_sections(summary))
-    _write_tables(page, run, sections)
+        _add_examples(page, run, gallery, ranking)
+    table = _score_table(summary)
+    _write_tables(page, run, table)
     cautions = describe_blind_spots(metrics) + describe_leak(metrics.get("leak", {}))
     page.write(
         "run.html",
-        title=f"{prose.name_model(notes)} against {prose.name_gaze(notes)}",
+        title=f"{name_model(notes)} against {name_gaze(notes)}",
         study=notes.get("study"),
-        counts=f"{len(run.scores):,} questions on {run.scores['image_id'].nunique():,} images",
-        verdict=prose.verdict(summary, notes),
-        answers=verdicts(summary),
+        counts=" on ".join(counted(notes["counts"][f"{n}s"], n) for n in ("question", "image")),
+        verdict=headline(summary, notes),
+        subject=describe_run(notes),
+        answers=answers.values(),
+        disagreement=disagreement(summary, answers["predicts_gaze"]),
         cautions=cautions + [UNKNOWN_IMAGES] * (not notes.get("images_known", True)),
-        sections=sections,
+        table=table,
         gallery=gallery,
         accuracy=[
             describe_overall(accuracy),
-            *describe_pretraining(notes["model"] | {"name": prose.name_model(notes)}),
+            *describe_pretraining(notes["model"] | {"name": name_model(notes)}),
         ]
         if accuracy
         else [],
         probes=probes,
-        left_out=list(prose.left_out(metrics)),
-        methods=prose.methods(notes),
+        left_out=list(left_out(metrics)),
+        methods=methods(notes),
     )
 
 
-def _score_sections(summary: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Rows for the page's chart; `at`, `start` and `end` are in percent of its axis, -1 to 1."""
-    for title, blocks in SECTIONS.items():
-        rows = []
-        for block in filter(summary.index.get_level_values(0).__contains__, blocks):
-            found: Any = {
-                m: summary.loc[block, m] for m in MAIN_METRICS if (block, m) in summary.index
-            }
-            row = {"label": blocks[block], "role": figures.role_of(block)}
-            cells = {m: (f"{one['mean']:.3f}", interval(one)) for m, one in found.items()}
-            if "rho" in found:
-                places = 50 + 50 * found["rho"][["mean", "low", "high"]].astype(float).fillna(
-                    found["rho"]["mean"]
-                )
-                row |= dict(zip(("at", "start", "end"), places.round(2), strict=True))
-            rows.append(row | {"cells": [cells.get(m, ("-", "")) for m in ("rho", "auc", "jsd")]})
-        if rows:
-            yield {"title": title, "rows": rows}
+def _score_table(summary: pd.DataFrame) -> dict[str, Any]:
+    """With a chart of the first metric: a row's `at`, `start` and `end` are percent of its axis."""
+    metrics = shown_metrics(summary)
+    charted = summary.xs(metrics[0].name, level=1)[["mean", "low", "high"]].to_numpy(float)
+    least, most = min(0, np.nanmin(charted)), max(0.1, np.nanmax(charted))
+
+    def describe(block: str, label: str) -> dict[str, Any]:
+        found = [row_of(summary, block, metric) for metric in metrics]
+        cells = [
+            ("-", "") if one is None else (f"{one['mean']:z.3f}", interval(one)) for one in found
+        ]
+        row: dict[str, Any] = {"label": label, "role": figures.role_of(block), "cells": cells}
+        if found[0] is not None:
+            places = found[0][["mean", "low", "high"]].astype(float).fillna(found[0]["mean"])
+            percent = (100 * (places - least) / (most - least)).round(2)
+            row |= dict(zip(("at", "start", "end"), percent, strict=True))
+        return row
+
+    present = set(summary.index.get_level_values(0))
+    sections = {
+        title: [describe(block, label) for block, label in blocks.items() if block in present]
+        for title, blocks in SECTIONS.items()
+    }
+    return {
+        "metrics": metrics,
+        "axis": {"least": least, "most": most, "zero": round(100 * least / (least - most), 2)},
+        "sections": {title: rows for title, rows in sections.items() if rows},
+    }
 
 
-def _gallery(run: Results, images: Path | None) -> Gallery:
-    chosen, note = choose(run.scores["rho"], "best and as many worst by rho")
+def _gallery(run: Results, images: Path | None, ranking: Metric) -> Gallery:
+    chosen, note = choose(run.scores[ranking.name], f"best and as many worst by {ranking.title}")
     questions, maps = run.scores.loc[chosen], run.maps
-    gallery = Gallery(note, {name: name for name in _CARD_SCORES})
+    known = [one for one in _CARD_METRICS if one.name in run.scores.dropna(axis=1, how="all")]
+    gallery = Gallery(note, {one.name: one.heading for one in (ranking, *known)})
     gallery.images = load_thumbnails(images, questions["image_id"])
-    gaze = prose.name_gaze(run.notes).capitalize()
+    gaze = name_gaze(run.notes).capitalize()
     for row, (_, question) in zip(
         run.scores.index.get_indexer(chosen), questions.iterrows(), strict=True
     ):
@@ -120,7 +136,7 @@ def _gallery(run: Results, images: Path | None) -> Gallery:
         gallery.add(
             question,
             panels,
-            scores={name: question[name] for name in _CARD_SCORES if pd.notna(question[name])},
+            scores={name: question[name] for name in gallery.sorts if pd.notna(question[name])},
             answers=[answer_of("Model", question)] if "prediction" in question else [],
             truth=question["answer"] if pd.notna(question.get("answer")) else None,
             words={
@@ -140,17 +156,25 @@ def answer_of(name: str, question: "pd.Series[Any]") -> dict[str, str]:
     return {"by": name, "text": question["prediction"], "mark": mark}
 
 
-def _add_figures(page: Page, run: Results, summary: pd.DataFrame, accuracy: Notes) -> None:
+def _add_figures(
+    page: Page, run: Results, summary: pd.DataFrame, accuracy: Notes, ranking: Metric
+) -> None:
     page.add(None, "scores", figures.scores(summary))
-    page.add("more", "distribution", figures.distribution(run.scores), "Each question's rho.")
-    caption = "Intersection over union by threshold, with 95% intervals."
+    caption = f"Each question's {ranking.title}."
+    page.add("more", "distribution", figures.distribution(run.scores, ranking), caption)
+    caption = (
+        f"Intersection over union by threshold, with 95% intervals from {IOU.min_images} images."
+    )
     page.add("more", "iou", figures.overlap(summary), caption)
     for name, groups in accuracy.items():
         if name.endswith("_type") and 1 < len(groups) <= _MAX_GROUPS:
             caption = f"By {name.removeprefix('per_').replace('_', ' ')}."
             page.add("accuracy", f"accuracy_{name}", figures.bars(groups), caption, gaze=False)
     table = read_csv(page.folder / "breakdowns.csv")
-    for by, rows in table[table["metric"] == "rho"].groupby("by") if len(table) else ():
+    for by, scores in table.groupby("by") if len(table) else ():
+        # Gaze by second or by the viewer's answer has no information gain; the next metric serves.
+        metric = next(one for one in PER_QUESTION if one.name in set(scores["metric"]))
+        rows = scores[scores["metric"] == metric.name]
         model = rows[rows["block"] == "image"]
         largest = model.nlargest(_MAX_GROUPS, "questions").sort_index()
         labels = {
@@ -167,9 +191,8 @@ def _add_figures(page: Page, run: Results, summary: pd.DataFrame, accuracy: Note
         caption += f" The {_MAX_GROUPS} largest of {len(model):,} groups." * (
             len(model) > _MAX_GROUPS
         )
-        page.add(
-            "breakdowns", f"rho_by_{by}", figures.intervals(series, "rho", (MODEL, FLOOR)), caption
-        )
+        figure = figures.intervals(series, metric.heading, (MODEL, FLOOR))
+        page.add("breakdowns", f"{metric.name}_by_{by}", figure, caption)
 
 
 def _add_model_figures(page: Page) -> list[str]:
@@ -188,69 +211,59 @@ def _add_model_figures(page: Page) -> list[str]:
                 column == "kl",
             )
     if len(sweep):
-        caption = "rho on the reporting half of the images. The ring marks the other half's choice."
+        caption = "On the reporting half of the images. The ring marks the other half's choice."
         page.add("more", "sweep", figures.sweep(sweep), caption)
     if len(removal):
-        names = {"model": "the model's top", "people": "people's top", "random": "at random"}
         figure = figures.intervals(
-            {"": removal.set_index("removed").rename(names)}, "fall in the answer's score"
+            {"": removal.set_index("removed").rename(REMOVED)}, "fall in the answer's score"
         )
         page.add(
             "more", "faithfulness", figure, "Faithfulness: what removing tokens does to the answer."
         )
-    return describe_probes(sweep.set_index("head"), removal[:0]) if len(sweep) else []
+    return describe_sweep(sweep.set_index("head")) if len(sweep) else []
 
 
-def _add_examples(page: Page, run: Results, gallery: Gallery) -> None:
+def _add_examples(page: Page, run: Results, gallery: Gallery, ranking: Metric) -> None:
     """The gallery's best, middle and worst question, as a figure and as its table."""
-    ranked = [card["id"] for card in gallery.cards if "rho" in card["scores"]] or [
-        gallery.cards[0]["id"]
-    ]
+    ranked = [card["id"] for card in gallery.cards if ranking.name in card["scores"]]
     chosen = list(dict.fromkeys(ranked[at] for at in (0, len(ranked) // 2, -1)))
     rows, cells = [], []
     for question_id in chosen:
         question: Any = run.scores.loc[question_id]
         row = run.scores.index.get_loc(question_id)
-        text, rho = question.get("question", f"Question {question_id}"), f"{question['rho']:.2f}"
+        text = question.get("question", f"Question {question_id}")
+        score = f"{question[ranking.name]:z.2f}"
+        caption = f"{text} ({ranking.title} {score} {ranking.unit}".rstrip() + ")"
         maps = run.maps.shown_human[row], run.maps.shown_machine[row]
-        rows.append((f"{text} (rho {rho})", gallery.images.get(question["image_id"]), *maps))
-        cells.append([question_id, text, question.get("prediction", ""), rho])
-    page.add(None, "examples", four_panels(rows, prose.name_gaze(run.notes)))
+        rows.append((caption, gallery.images.get(question["image_id"]), *maps))
+        cells.append([question_id, text, question.get("prediction", ""), score])
+    page.add(None, "examples", four_panels(rows, name_gaze(run.notes)))
     table = as_text(
-        ["id", "question", "model's answer", "rho"],
+        ["id", "question", "model's answer", ranking.heading],
         cells,
-        [f"Against {prose.name_gaze(run.notes)}."],
+        [f"Against {name_gaze(run.notes)}."],
         "latex",
     )
     write_text(page.folder / "figures/examples.tex", table + "\n")
 
 
-def _write_tables(page: Page, run: Results, sections: list[dict[str, Any]]) -> None:
-    rows = [
-        [
-            section["title"] * (at == 0),
-            row["label"],
-            *(" ".join(cell) for cell in row["cells"]),
-        ]
-        for section in sections
-        for at, row in enumerate(section["rows"])
+def _write_tables(page: Page, run: Results, table: dict[str, Any]) -> None:
+    rows = []
+    for title, section in table["sections"].items():
+        rows.append([title, *[""] * len(table["metrics"])])
+        for row in section:
+            means, intervals = zip(*row["cells"], strict=True)
+            rows += [[row["label"], *means], ["", *intervals]]
+    notes = [
+        f"Against {name_gaze(run.notes)}, with 95% intervals over images.",
+        describe_run(run.notes),
     ]
-    note = f"Against {prose.name_gaze(run.notes)}, with 95% intervals over images."
-    write_text(
-        page.folder / "figures/scores.tex",
-        as_text(["", "", "rho", "auc", "jsd"], rows, [note], "latex") + "\n",
-    )
-    columns = [
-        "image_id",
-        "question",
-        "type",
-        "answer",
-        "prediction",
-        "accuracy",
-        *_CARD_SCORES,
-        "centre_rho",
-        "simulated_gaze",
-    ]
+    header = ["", *(metric.heading for metric in table["metrics"])]
+    write_text(page.folder / "figures/scores.tex", as_text(header, rows, notes, "latex") + "\n")
+    described = ["image_id", "question", "type", "answer", "prediction", "accuracy"]
+    scores = [metric.name for metric in _CARD_METRICS]
+    baselines = [f"edges_{INFORMATION_GAIN.name}", f"ceiling_{INFORMATION_GAIN.name}", "centre_rho"]
+    columns = [*described, *scores, *baselines, "simulated_gaze"]
     # With a byte order mark, or Excel would misread all but English.
     write_text(
         page.folder / "scores_by_question.csv",

@@ -6,14 +6,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from hvna.attention import Attention
 from hvna.core.console import progress
-from hvna.core.params import RemapParams, ResizeParams
+from hvna.core.params import RemapParams
 from hvna.maps.remap import remap
-from hvna.maps.resize import resize
-from hvna.metrics.maps import rho
+from hvna.metrics.choosing import Halves
+from hvna.metrics.gaze_grid import GazeGrid
 from hvna.models.answering import Answerer
 from hvna.models.names import TRAINED_HERE, placed_sources
 
@@ -22,11 +21,10 @@ def sweep_heads(
     model: Answerer,
     questions: pd.DataFrame,
     attention: Sequence[Attention],
-    human: NDArray[np.float32],
+    gaze: GazeGrid,
     painting: RemapParams,
-    scored: ResizeParams,
 ) -> pd.DataFrame:
-    """Each question's rho, with a column per place: `self, layer 1, head 1` and so on.
+    """Each question's information gain, with a column per place: `self, layer 1, head 1` and so on.
 
     A pretrained model has hundreds of heads, so its layers are swept with their heads averaged.
     """
@@ -37,13 +35,13 @@ def sweep_heads(
         model.reading.model_copy(update={"source": source, "layer": layer, "head": head})
         for source, layer, head in product(placed_sources(model.family), layers, heads)
     ]
-    row_of = {question.question_id: row for row, question in enumerate(attention)}
-    scores = np.empty((len(attention), len(readings)))
+    weights = {}  # by question: [places, tokens]
     for _, each in progress(model.read_many(questions, readings), "Sweeping", len(questions)):
-        row = row_of[each[0].question_id]
-        sized = [replace(one, image_size=attention[row].image_size) for one in each]
-        maps = resize(remap(sized, painting), scored.size, scored.method)
-        gaze = resize(human[row : row + 1], scored.size, scored.method)
-        scores[row] = rho(maps, np.broadcast_to(gaze, maps.shape))
-    names = [f"{one.source}, layer {one.layer}, head {one.head}" for one in readings]
-    return pd.DataFrame(scores, columns=names)
+        weights[each[0].question_id] = np.stack([one.weights for one in each])
+
+    halves, gains = Halves(gaze, questions["image_id"].to_numpy()), {}
+    for place, reading in enumerate(progress(readings, "Calibrating")):
+        read = [replace(one, weights=weights[one.question_id][place]) for one in attention]
+        name = f"{reading.source}, layer {reading.layer}, head {reading.head}"
+        gains[name] = halves.gains(remap(read, painting))
+    return pd.DataFrame(gains)

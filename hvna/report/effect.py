@@ -1,4 +1,4 @@
-"""What teaching did: runs grouped into arms, paired by seed, against `none` and the placebos."""
+"""What supervision did: conditions paired by seed, against no supervision and the controls."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -6,153 +6,205 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hvna.core.errors import InputError, some
-from hvna.metrics.statistics import estimate_over_seeds
-from hvna.report.runs import Comparison, Results
-from hvna.report.text_tables import Format, as_csv, as_text
-from hvna.report.verdict import interval
+from hvna.metrics.catalogue import ACCURACY, INFORMATION_GAIN, MAIN_METRICS, Metric
+from hvna.report.compare import Table, difference_of, score_of
+from hvna.report.comparison import Comparison, Condition, differing, seed_of, settings_of
+from hvna.report.methods import describe_blur, describe_model
+from hvna.report.runs import Results
+from hvna.report.text_tables import Format, as_csv, counted, interval, listed
+from hvna.report.verdict import TINY, is_clear
 
-_RANGES = {"rho": (-1, 1), "iou": (0, 1), "accuracy": (0, 100)}
-_DIGITS = {"rho": 3, "iou": 3, "accuracy": 1}
-# All that may differ between the runs' models.
-_VARIED = ("seed", "supervision", "prior")
+DEFAULT_METRICS = (*MAIN_METRICS, ACCURACY)
+_USUAL_WEIGHT = 25
+_SUPERVISION = ("model.supervision.", "model.prior.")
+_TARGET, _WEIGHT = "model.supervision.target", "model.supervision.weight"
 
 
-class Arm(NamedTuple):
-    teaching: str
+class Kind(NamedTuple):
+    """How a run was supervised."""
+
+    method: str
     target: str = ""
+    has_loss: bool = True
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, self))
+        return ", ".join(filter(None, self[:2]))
+
+    @property
+    def control(self) -> str:
+        """Its name as a control; empty if it is none."""
+        if not self.has_loss:
+            return "the weight 0 control"
+        return "" if self.target in ("", "human") else f"the {self.target} control"
 
 
-_BASE = Arm("none")
-_PLACEBOS = ("centre", "shuffled")
+_NONE = Kind("none")
 
 
-def _arm(run: Results) -> Arm:
+def _kind(run: Results) -> Kind:
     model = run.notes["model"]
-    taught, parts = model.get("supervision", {}), []
-    if taught.get("mode", "none") != "none":
-        parts.append(taught["mode"] + ("" if taught["weight"] == 25 else f" x{taught['weight']:g}"))
-        parts += ["extended"] if taught["extend"] else []
+    supervision, parts, weight = model.get("supervision", {}), [], _USUAL_WEIGHT
+    if supervision.get("mode", "none") != "none":
+        weight = supervision["weight"]
+        parts.append(supervision["mode"] + ("" if weight == _USUAL_WEIGHT else f" x{weight:g}"))
+        parts += ["extended"] if supervision["extend"] else []
     if "prior" in model:
         parts.append(f"{model['prior']['source']} prior")
-    return Arm(" + ".join(parts), taught.get("target", "")) if parts else _BASE
+    return Kind(" + ".join(parts), supervision.get("target", ""), weight > 0) if parts else _NONE
 
 
-def _group(runs: list[Results]) -> dict[Arm, list[str]]:
-    """Each arm's runs, in the order of their seeds; the base arm first."""
-    if untrained := [run.name for run in runs if "seed" not in run.notes.get("model", {})]:
+def _settings(run: Results) -> dict[str, Any]:
+    """A control's maps may be empty where the human ones are not, so only the sum must agree."""
+    settings = settings_of(run)
+    counts = ("model.supervision.questions", "model.supervision.left_out.")
+    offered = [settings.pop(key) for key in list(settings) if key.startswith(counts)]
+    return settings | ({"model.supervision.questions": sum(offered)} if offered else {})
+
+
+def _group(runs: list[Results]) -> dict[Kind, Condition]:
+    """No supervision first, and the controls last."""
+    if untrained := [run.name for run in runs if seed_of(run) is None]:
         raise InputError(f"hvna did not train the model of {some(untrained)}. Use `hvna compare`.")
     fixed = [
-        {f"model.{k}": v for k, v in run.notes["model"].items() if k not in _VARIED}
-        | {key: run.notes[key] for key in ("extract", "remap")}
+        {key: value for key, value in _settings(run).items() if not key.startswith(_SUPERVISION)}
         for run in runs
     ]
     for run, settings in zip(runs, fixed, strict=True):
-        if keys := [key for key in fixed[0] if settings.get(key) != fixed[0][key]]:
+        if differences := differing(fixed[0], settings):
             raise InputError(
-                f"{runs[0].name} and {run.name} differ in {some(keys)}, and not in their teaching "
-                "alone. Run every arm with the same settings."
+                f"{runs[0].name} and {run.name} differ in {some(differences)}, and not in their "
+                "supervision alone. Run every condition with the same settings."
             )
-    arms: dict[Arm, dict[int, Results]] = defaultdict(dict, {_BASE: {}})
+    by_kind: dict[Kind, dict[Any, Results]] = defaultdict(dict, {_NONE: {}})
     for run in runs:
-        arm, seed = arms[_arm(run)], run.notes["model"]["seed"]
-        for twin in arm.values():
-            theirs, ours = (one.notes["model"] | {"seed": 0} for one in (twin, run))
-            if seed in arm or theirs != ours:
-                cause = "with one seed" if seed in arm else "but with other settings"
-                raise InputError(f"{twin.name} and {run.name} are both '{_arm(run)}', {cause}.")
-        arm[seed] = run
-    seeds = sorted({seed for arm in arms.values() for seed in arm})
-    for name, arm in arms.items():
-        if missing := [seed for seed in seeds if seed not in arm]:
-            raise InputError(f"the arm '{name}' has no run with seed {some(missing)}. Add it.")
-    if len(arms) == 1:
-        raise InputError("no run was taught. Add one with a supervision.mode or a prior.source.")
-    order = sorted(arms, key=lambda arm: (arm != _BASE, arm.target in _PLACEBOS))
-    return {name: [arms[name][seed].name for seed in seeds] for name in order}
+        by_seed, seed = by_kind[_kind(run)], seed_of(run)
+        for twin in by_seed.values():
+            differences = differing(_settings(twin), _settings(run))
+            if differences or seed == seed_of(twin):
+                cause = f"but differ in {some(differences)}" if differences else "with one seed"
+                raise InputError(f"{twin.name} and {run.name} are both '{_kind(run)}', {cause}.")
+        by_seed[seed] = run
+    seeds = sorted({seed for by_seed in by_kind.values() for seed in by_seed})
+    for kind, by_seed in by_kind.items():
+        if missing := [seed for seed in seeds if seed not in by_seed]:
+            raise InputError(
+                f"the condition '{kind}' has no run with seed {some(missing)}. Add it."
+            )
+    if len(by_kind) == 1:
+        raise InputError("no run was supervised. Add one with a supervision.mode or prior.source.")
+    order = sorted(by_kind, key=lambda kind: (kind != _NONE, bool(kind.control)))
+    return {kind: Condition(str(kind), [by_kind[kind][seed] for seed in seeds]) for kind in order}
 
 
-def effects(comparison: Comparison) -> pd.DataFrame:
-    """A row per arm, baseline (`against`, empty for the arm's own score) and metric."""
-    arms = _group(comparison.runs)
-    pairs: list[tuple[Arm, Arm | None]] = [(arm, None) for arm in arms]
-    pairs += [(arm, _BASE) for arm in arms if arm != _BASE]
-    pairs += [
-        (arm, placebo)
-        for arm in arms
-        for placebo in arms
-        if arm.target == "human" != placebo.target and placebo.teaching == arm.teaching
-    ]
+def _controlled(conditions: dict[Kind, Condition]) -> list[tuple[Kind, Kind]]:
+    """Each supervised condition with each of its controls. A control that fits none is refused."""
+    supervised = [kind for kind in conditions if kind != _NONE and not kind.control]
+
+    def mismatch(kind: Kind, control: Kind) -> list[str]:
+        ours, theirs = (_settings(conditions[one].runs[0]) for one in (kind, control))
+        allowed = (_TARGET,) if control.has_loss else (_TARGET, _WEIGHT)
+        return differing(ours, theirs | {key: ours.get(key) for key in allowed})
+
+    pairs = []
+    for control in (kind for kind in conditions if kind.control and supervised):
+        if not (fitting := [kind for kind in supervised if not mismatch(kind, control)]):
+            nearest = min(supervised, key=lambda kind: len(mismatch(kind, control)))
+            raise InputError(
+                f"{conditions[control].names[0]} is no control for {conditions[nearest].names[0]}: "
+                f"they differ in {some(mismatch(nearest, control))}. A control may differ only in "
+                "supervision.target, or by supervision.weight=0. Run it again, or leave it out."
+            )
+        pairs += [(kind, control) for kind in fitting]
+    return pairs
+
+
+def effects(comparison: Comparison, metrics: tuple[Metric, ...] = DEFAULT_METRICS) -> pd.DataFrame:
+    """A row per condition (`arm`), what it is set `against` (or nothing) and metric."""
+    conditions = _group(comparison.runs)
+    pairs = [(kind, _NONE) for kind in conditions if kind != _NONE] + _controlled(conditions)
     rows = []
-    for metric in _DIGITS:
+    for metric in metrics:
         values, images = comparison.values(metric)
-        for arm, other in pairs if values.notna().any(axis=None) else ():
-            by_seed = values[arms[arm]] - (values[arms[other]].to_numpy() if other else 0)
-            labels = {"arm": str(arm), "against": str(other or ""), "metric": metric}
-            counts = {"questions": by_seed.iloc[:, 0].count(), "seeds": by_seed.shape[1]}
-            found = estimate_over_seeds(by_seed, images)
-            least, most = _RANGES[metric]
-            if other:
-                least, most = least - most, most - least
-            found["low"], found["high"] = max(found["low"], least), min(found["high"], most)
-            rows.append(labels | found | counts)
+        if values.shape[1] < len(comparison.runs) or values.isna().all(axis=None):
+            continue
+        counts = {"questions": values.iloc[:, 0].count(), "seeds": len(conditions[_NONE].runs)}
+        for kind, condition in conditions.items():
+            found = score_of(values, images, metric, condition)
+            numbers = {key: found[key] for key in ("mean", "low", "high")}
+            rows.append({"arm": kind, "against": "", "metric": metric.name} | numbers | counts)
+        for kind, other in pairs:
+            found = difference_of(values, images, metric, conditions[kind], conditions[other])
+            numbers = dict(zip(("mean", "low", "high", "p"), found.values(), strict=True))
+            rows.append({"arm": kind, "against": other, "metric": metric.name} | numbers | counts)
     if not rows:
-        raise InputError("no question has a score in every run. Check the runs' undefined maps.")
+        raise InputError(f"no score is in every run. {' '.join(comparison.lacking(metrics))}")
     return pd.DataFrame(rows)
 
 
-def describe_effects(comparison: Comparison, form: Format) -> str:
-    table = effects(comparison)
+def describe_effects(
+    comparison: Comparison, form: Format, metrics: tuple[Metric, ...] = DEFAULT_METRICS
+) -> str:
+    # The sentences rest on these two, whatever the table shows.
+    table = effects(comparison, tuple(dict.fromkeys((*metrics, INFORMATION_GAIN, ACCURACY))))
+    shown = [metric for metric in metrics if metric.name in set(table["metric"])]
+    notes = comparison.runs[0].notes
     if form == "csv":
-        return as_csv(table.assign(simulated_gaze=comparison.simulated)).rstrip()
-    by_pair = {
-        pair: {row["metric"]: row for row in rows.to_dict("records")}
-        for pair, rows in table.groupby(["arm", "against"], sort=False)
-    }
-    metrics = table["metric"].unique().tolist()
-    rows = [
-        [f"{arm}", f"{other}", *(_number(scores[metric]) for metric in metrics)]
-        for (arm, other), scores in by_pair.items()
+        rows = table[table["metric"].isin([metric.name for metric in shown])]
+        rows = rows.assign(arm=rows["arm"].map(str), against=rows["against"].map(str))
+        rows = rows.assign(simulated_gaze=comparison.simulated, model=describe_model(notes))
+        return as_csv(rows).rstrip()
+    by_pair: dict[Any, dict[str, Any]] = defaultdict(dict)
+    for row in table.to_dict("records"):
+        by_pair[row["arm"], row["against"]][row["metric"]] = row
+    cells = [
+        [str(kind), str(other), *(_number(scores[one.name], one) for one in shown)]
+        for (kind, other), scores in by_pair.items()
     ]
-    counts = table.groupby("metric", sort=False)["questions"].max().items()
     seeds = table["seeds"][0]
     over = f"images and {seeds} paired seeds" if seeds > 1 else "images, and not the training seed"
-    notes = [
-        f"Against {comparison.gaze}. Questions: {', '.join(f'{n:,} for {m}' for m, n in counts)}. "
-        f"The 95% intervals cover {over}.",
-        *comparison.cautions(),
+    by_count: Any = table.groupby("questions", sort=False)["metric"].unique()
+    counts = [
+        counted(count, "question") + (f" for {listed(names)}" if place else "")
+        for place, (count, names) in enumerate(by_count.to_dict().items())
+    ]
+    lines = [
+        f"Model: {describe_model(notes)}; blur: {describe_blur(notes['gaze'])}.",
+        f"Against {comparison.gaze}, on {listed(counts)}. The 95% intervals cover {over}, and are "
+        "not corrected for their number.",
+        *comparison.lacking(list(dict.fromkeys((INFORMATION_GAIN, *metrics)))),
+        *comparison.cautions(metrics),
         *_sentences(by_pair, comparison.gaze),
     ]
-    return as_text(["arm", "less", *metrics], rows, notes, form)
+    return Table(["condition", "minus", *(one.heading for one in shown)], cells, lines).text(form)
 
 
-def _number(row: dict[Any, Any]) -> str:
-    digits, sign = _DIGITS[row["metric"]], "+" if row["against"] else ""
-    return f"{row['mean']:{sign}.{digits}f} {interval(row, digits)}".strip()
+def _number(row: dict[Any, Any], metric: Metric) -> str:
+    digits, sign = metric.digits - 1, "+" if row["against"] else ""
+    return f"{row['mean']:{sign}z.{digits}f} {interval(row, digits)}".strip()
 
 
 def _sentences(by_pair: dict[Any, dict[str, Any]], gaze: str) -> list[str]:
-    """For each arm that has a placebo or, if none has, for each that was taught."""
-    against: dict[str, dict[str, Any]] = defaultdict(dict)
-    for (arm, other), scores in by_pair.items():
-        if other and not arm.endswith(_PLACEBOS):
-            name = "no teaching" if other == "none" else f"the {other.split()[-1]} placebo"
-            against[arm][name] = scores
-    controlled = {arm: others for arm, others in against.items() if len(others) > 1}
+    """One for each supervised condition."""
+    against: dict[Kind, dict[str, Any]] = defaultdict(dict)
+    for (kind, other), scores in by_pair.items():
+        if other and not kind.control:
+            against[kind][other.control or "no supervision"] = scores
     return [
-        f"{arm.removesuffix(', human')}{f' with {gaze}' * arm.endswith('human')}: "
+        f"{kind.method}{f' with {gaze}' if kind.target else ''}: "
         + "; ".join(f"against {name}, it {_changes(scores)}" for name, scores in others.items())
-        + ("." if controlled else ". With no placebo, a gain may be plain regularisation.")
-        for arm, others in (controlled or against).items()
+        + ("." if len(others) > 1 else ". It has no control, so any maps might have done as much.")
+        for kind, others in against.items()
     ]
 
 
 def _changes(scores: dict[str, Any]) -> str:
-    parts = []
-    for metric in filter(scores.__contains__, ("rho", "accuracy")):
-        row = scores[metric]
-        verb = "raised" if row["low"] > 0 else "lowered" if row["high"] < 0 else None
-        parts.append(f"{verb or 'did not clearly change'} {metric} ({_number(row)})")
-    return " and ".join(parts) or "has no rho or accuracy"
+    parts = [] if INFORMATION_GAIN.name in scores else ["has no information gain to judge it by"]
+    for metric in (INFORMATION_GAIN, ACCURACY):
+        if row := scores.get(metric.name):
+            change = f"did not clearly change {metric.title}"
+            if is_clear(row["mean"], row["low"], row["high"], row["p"]):
+                change = f"{'raised' if row['mean'] > 0 else 'lowered'} {metric.title}"
+                is_tiny = metric == INFORMATION_GAIN and abs(row["mean"]) < TINY
+                change += " by a tiny amount" if is_tiny else ""
+            parts.append(f"{change} ({_number(row, metric)})")
+    return " and ".join(parts)

@@ -1,5 +1,6 @@
 """Scoring maps that were made elsewhere."""
 
+import math
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -11,16 +12,17 @@ from hvna.core.errors import InputError, some
 from hvna.core.files import files_under, find_files
 from hvna.core.params import RemapParams, ResizeParams
 from hvna.core.preset import GazeSettings
-from hvna.datasets.images import Size, describe_images
+from hvna.datasets.images import Size, describe_images, find_image_files
 from hvna.datasets.readers import read_loose_questions
 from hvna.gaze.map_files import MapFolder
 from hvna.gaze.source import Gaze, Source, common_ids, image_sizes
 from hvna.gaze.table import open_fixation_tables
 from hvna.maps.resize import resize
-from hvna.maps.store import row_reader
+from hvna.maps.store import GRID, row_reader
+from hvna.metrics.edges import edge_maps
 from hvna.metrics.evaluation import Evidence, evaluate
 from hvna.report.results import write_results
-from hvna.report.shown_maps import SHOWN_SIZE, RunMaps
+from hvna.report.shown_maps import RunMaps
 
 
 def score_folder(
@@ -31,6 +33,7 @@ def score_folder(
     questions: Path | None,
     table_settings: GazeSettings,
     size: int,
+    name: str | None = None,
 ) -> None:
     if out.is_file():
         raise InputError(f"{out} is a file. Give a folder for the results.")
@@ -45,17 +48,18 @@ def score_folder(
     sizes: dict[str, Size | None] = dict.fromkeys(scored)
     if theirs.in_pixels and images:
         sizes = image_sizes(scored, table, describe_images(images, table["image_id"]))
-    # Fixation metrics and pictures need finer maps. A multiple of `size` resizes to it exactly.
-    wanted = RemapParams().size if theirs.in_pixels else SHOWN_SIZE
-    fine_size, resizing = size * max(1, wanted // size), ResizeParams(size=size)
+    # The verdict and fixation metrics need finer maps. A multiple of `size` resizes to it exactly.
+    times = max(math.ceil(GRID / size), RemapParams().size // size if theirs.in_pixels else 1)
+    fine_size, resizing = size * times, ResizeParams(size=size)
+    files = find_image_files(images, table["image_id"]) if images else {}
 
     with tempfile.TemporaryDirectory() as scratch:
-        paths = {name: Path(scratch) / f"{name}.npz" for name in ("human", "image")}
+        paths = {side: Path(scratch) / f"{side}.npz" for side in ("human", "image")}
 
-        def read(source: Source, name: str) -> Gaze:
+        def read(source: Source, side: str) -> Gaze:
             """The large maps wait on disk, so that only one set is ever in memory."""
             gaze = source.read(sizes, fine_size, resizing)
-            gaze.maps.save(paths[name])
+            gaze.maps.save(paths[side])
             return replace(gaze, maps=replace(gaze.maps, values=resize(gaze.maps.values, size)))
 
         gaze, attention = read(theirs, "human"), read(ours, "image")
@@ -63,9 +67,12 @@ def score_folder(
             questions=table,
             machine=attention.maps.values,
             human=gaze.maps.values,
+            resizing=resizing,
+            edges=edge_maps(files, table["image_id"].to_numpy()),
             slices=gaze.slices,
+            viewer_maps=gaze.viewer_maps,
             fixations=gaze.fixations,
-            fine={name: row_reader(path) for name, path in paths.items()},
+            fine={side: row_reader(path) for side, path in paths.items()},
         )
         scores, maps = evaluate(evidence), RunMaps.of(evidence)
     left_out = {
@@ -74,6 +81,7 @@ def score_folder(
         **Counter(gaze.left_out) + Counter(attention.left_out),
     }
     run = {
+        "name": name or machine.resolve().name,
         "gaze": gaze.maps.notes,
         "resize": resizing.model_dump(),
         "images_known": bool(questions),

@@ -1,5 +1,6 @@
 """The files in reports/, and the text that a run ends with."""
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,17 @@ from hvna.core.console import say
 from hvna.core.errors import InputError
 from hvna.core.files import write_json, write_text
 from hvna.core.store import Notes, write_table
+from hvna.metrics.catalogue import (
+    BEYOND_EDGES,
+    INFORMATION_GAIN,
+    IOU,
+    MAIN_METRICS,
+    PER_QUESTION,
+    Metric,
+)
+from hvna.metrics.choosing import pick_head
 from hvna.metrics.evaluation import Scores
-from hvna.metrics.summary import MAIN_METRICS, break_down, pick_head, summarise, summarise_removal
+from hvna.metrics.summary import break_down, summarise, summarise_removal
 from hvna.report.cautions import (
     UNKNOWN_IMAGES,
     describe_blind_spots,
@@ -19,11 +29,16 @@ from hvna.report.cautions import (
     describe_overall,
     describe_pretraining,
 )
-from hvna.report.text_tables import as_csv
-from hvna.report.verdict import describe_probes, describe_table, describe_verdict
+from hvna.report.methods import describe_run, name_gaze
+from hvna.report.score_table import describe_removal, describe_sweep, describe_table
+from hvna.report.text_tables import as_csv, counted
+from hvna.report.verdict import Finding, disagreement, findings, headline
 
-# The blocks with all main metrics in metrics.json; the rest have only rho there.
-_ALL_METRICS = ("image", "centre", "swapped", "text")
+# metrics.json has the first list of metrics for these blocks, and the second for the rest.
+_FULL_BLOCKS = ("image", "edges", "centre", "swapped", "text")
+_ALL = [metric.name for metric in (*MAIN_METRICS, BEYOND_EDGES, IOU)]
+_FEW = [INFORMATION_GAIN.name, "rho"]
+_UNBOUNDED_ENDS = -2.0, 6.0  # of a histogram; fixed, so that two runs' bins line up
 _NESTED = {"viewer": "per_viewer", "alike": "alike"}
 _DECIMALS = 6
 
@@ -43,9 +58,14 @@ def write_results(
             f"none of the {len(images):,} questions can be scored: for each, the machine's or the "
             "human map is empty. Check the maps."
         )
-    summary = summarise(scores.blocks, images)
+    summary = summarise(scores)
+    software = {name: version(name) for name in ("hvna", "numpy", "scipy")}
+    run = run | scores.metadata | {"versions": software | run.get("versions", {})}
+    verdict = findings(summary, run["counts"])
     tables = {"summary": summary, "breakdowns": break_down(scores), **_probe_tables(probes, images)}
     metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
+    answers = {key: one.answer for key, one in verdict.items() if key != "explained"}
+    metrics["verdict"] = run["verdict"] = answers
     if accuracy:
         run = run | {"accuracy": {key: accuracy[key] for key in accuracy.keys() & {"rules"}}}
         metrics["accuracy"] = {
@@ -62,10 +82,10 @@ def write_results(
         if any(counts.values()):
             metrics[block] = {name: count for name, count in counts.items() if count}
 
-    lines = _describe(metrics, tables, accuracy or {}, model)
+    lines = _describe(metrics, tables, verdict, accuracy or {}, run)
     if not run.get("images_known", True):
         lines.append(UNKNOWN_IMAGES)
-    text = "\n".join(lines)
+    text = "\n".join(lines).rstrip()
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
     per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
     per_question = per_question.assign(simulated_gaze=simulated)
@@ -87,14 +107,20 @@ def write_results(
 def _distributions(scores: Scores) -> pd.DataFrame:
     """For DVC's plots: each metric's 20 bins, and the percent of questions in each."""
     columns = {}
-    for metric, ends in {"rho": (-1.0, 1.0), "auc": (0.0, 1.0), "jsd": (0.0, 0.7)}.items():
+    for metric in PER_QUESTION:
+        ends = _histogram_ends(metric)
         edges = np.linspace(*ends, 21)
-        columns[metric] = ((edges[1:] + edges[:-1]) / 2).round(4)
+        columns[metric.name] = ((edges[1:] + edges[:-1]) / 2).round(4)
         for block, name in (("image", "model"), ("centre", "centre")):
-            values = scores.blocks[block, metric].dropna().clip(*ends)
+            values = scores.blocks.get((block, metric.name), pd.Series()).dropna().clip(*ends)
             shares = 100 * np.histogram(values, edges)[0] / max(1, len(values))
-            columns[f"{name}_{metric}"] = shares.round(2)
+            columns[f"{name}_{metric.name}"] = shares.round(2)
     return pd.DataFrame(columns)
+
+
+def _histogram_ends(metric: Metric) -> tuple[float, float]:
+    low, high = np.where(np.isfinite(metric.range), metric.range, _UNBOUNDED_ENDS).round(1)
+    return low, high
 
 
 def _probe_tables(probes: pd.DataFrame | None, images: Any) -> dict[str, pd.DataFrame]:
@@ -112,18 +138,20 @@ def _headlines(scores: Scores, summary: pd.DataFrame) -> dict[str, Any]:
     """The part of the summary that is short enough for `dvc metrics diff`."""
     metrics: dict[str, Any] = {}
     for block, metric, mean in summary["mean"].reset_index().itertuples(index=False):
-        if metric in ((*MAIN_METRICS, "iou") if block in _ALL_METRICS else ("rho",)):
+        if metric in (_ALL if block in _FULL_BLOCKS else _FEW):
             group, _, member = block.partition("_")
             parent = metrics.setdefault(_NESTED[group], {}) if group in _NESTED else metrics
             name = member if group in _NESTED else block
-            parent.setdefault(name, {})[metric] = round(mean, _DECIMALS)
-    for block in filter(metrics.__contains__, _ALL_METRICS):
+            parent.setdefault(name, {})[metric] = round(mean, _DECIMALS) + 0.0
+    for block in filter(metrics.__contains__, _FULL_BLOCKS):
         metrics[block]["questions"] = scores.count(block)
     image = metrics["image"]
     image["undefined"] = len(scores.questions) - image["questions"]
-    for metric in MAIN_METRICS:
-        if constant := image["questions"] - int(scores.blocks["image", metric].count()):
-            image[f"undefined_{metric}"] = constant
+    for metric in PER_QUESTION:
+        if ("image", metric.name) not in scores.blocks or metric is INFORMATION_GAIN:
+            continue
+        if constant := image["questions"] - int(scores.blocks["image", metric.name].count()):
+            image[f"undefined_{metric.name}"] = constant
     if "unseen_gaze" in scores.questions:
         image["unseen_gaze"] = round(scores.questions["unseen_gaze"].mean(), _DECIMALS)
     if scores.sink:
@@ -132,14 +160,19 @@ def _headlines(scores: Scores, summary: pd.DataFrame) -> dict[str, Any]:
 
 
 def _describe(
-    metrics: dict[str, Any], tables: dict[str, pd.DataFrame], accuracy: dict[str, Any], model: Notes
+    metrics: dict[str, Any],
+    tables: dict[str, pd.DataFrame],
+    verdict: dict[str, Finding],
+    accuracy: dict[str, Any],
+    run: Notes,
 ) -> list[str]:
-    image, summary = metrics["image"], tables["summary"]
-    gaze = "simulated gaze" if metrics.get("simulated_gaze") else "human attention"
-    lines = [f"Attention against {gaze}, {image['questions']:,} questions:"]
-    lines += [*describe_table(summary), "", *describe_verdict(summary)]
+    summary, counts, model = tables["summary"], run["counts"], run.get("model", {})
+    scored = f"{counted(counts['questions'], 'question')} on {counted(counts['images'], 'image')}"
+    lines = [f"Attention against {name_gaze(run)}, {scored}:", *describe_table(summary), ""]
+    lines += [headline(summary, run), describe_run(run), ""]
+    lines += [*map(str, verdict.values()), *disagreement(summary, verdict["predicts_gaze"]), ""]
     if "sweep" in tables:
-        lines += describe_probes(tables["sweep"], tables["faithfulness"])
+        lines += describe_sweep(tables["sweep"]) + describe_removal(tables["faithfulness"])
     lines += describe_blind_spots(metrics)
     if accuracy:
         lines += [describe_overall(accuracy), *describe_pretraining(model)]
@@ -152,9 +185,9 @@ def _describe_left_out(metrics: dict[str, Any]) -> list[str]:
         lines.append(
             f"Undefined, since the model's or the human map is empty: {image['undefined']:,}."
         )
-    for name in MAIN_METRICS:
-        if count := image.get(f"undefined_{name}"):
-            lines.append(f"Undefined for {name}, since a map is constant: {count:,}.")
+    for metric in PER_QUESTION:
+        if count := image.get(f"undefined_{metric.name}"):
+            lines.append(f"Undefined for {metric.name}, since a map is constant: {count:,}.")
     for reason, count in metrics.get("left_out", {}).items():
         lines.append(f"Left out, {reason.replace('_', ' ')}: {count:,}.")
     return lines

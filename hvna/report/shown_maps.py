@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from hvna.core.store import map_arrays, write_arrays
 from hvna.maps.resize import resize
-from hvna.maps.store import ReadRows
+from hvna.maps.store import GRID, ReadRows
 from hvna.metrics.evaluation import Evidence
 
-SHOWN_SIZE = 56
 _AT_ONCE = 512
 
 
@@ -42,7 +41,7 @@ def _shrink(read: ReadRows, count: int) -> NDArray[np.uint8]:
     parts = []
     for start in range(0, count, _AT_ONCE):
         maps = read(slice(start, start + _AT_ONCE))
-        maps = resize(maps, SHOWN_SIZE) if maps.shape[1] > SHOWN_SIZE else maps
+        maps = resize(maps, GRID) if maps.shape[1] > GRID else maps
         highest = maps.max((1, 2), keepdims=True)
         parts.append((255 * maps / np.where(highest, highest, 1)).round().astype(np.uint8))
     return np.concatenate(parts)

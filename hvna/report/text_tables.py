@@ -1,8 +1,9 @@
-"""Tables as text, Markdown, CSV and LaTeX. Users' text stays text in each."""
+"""Numbers as words, and tables as text, Markdown, CSV and LaTeX. Users' text stays text in each."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 from tabulate import tabulate
@@ -14,6 +15,27 @@ Format = Literal["text", "markdown", "csv", "latex"]
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
+
+
+def interval(row: Any, decimals: int = 3) -> str:
+    """Empty if the row's `low` and `high` are undefined."""
+    if pd.isna(row["low"]):
+        return ""
+    return f"[{row['low']:z.{decimals}f}, {row['high']:z.{decimals}f}]"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str]) -> str:
+    """`a, b and c`"""
+    *others, last = list(items) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -1,131 +1,187 @@
-"""A run's scores as text: the table, and what it means in plain words."""
+"""What a run's information gain means, in plain words."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import pandas as pd
 
-from hvna.metrics.statistics import LEVEL, MIN_IMAGES
-from hvna.metrics.summary import MAIN_METRICS
+from hvna.core.store import Notes
+from hvna.metrics.catalogue import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES
+from hvna.metrics.statistics import LEVEL
+from hvna.metrics.summary import MIN_VIEWERS
+from hvna.report.methods import name_attention, name_gaze
+from hvna.report.score_table import row_of, shown_metrics
+from hvna.report.text_tables import interval, listed, p_value
 
-SECTIONS = {
-    "All viewers together": {
-        "image": "model",
-        "centre": "centre baseline",
-        "others": "other questions' gaze",
-        "uniform": "equal weights on its tokens",
-        "swapped": "its maps of other images",
-        "swapped_image": "those with the same wording",
-        "swapped_question": "its maps of other questions",
-    },
-    "Single viewers": {
-        "viewer_model": "model",
-        "viewer_centre": "centre baseline",
-        "viewer_human": "the other viewers (ceiling)",
-    },
-    "The question's words": {"text": "model", "word_length": "word length"},
-    "Two questions on one image": {
-        "alike_model": "the model's maps, alike",
-        "alike_human": "people's maps, alike",
-    },
-}
-_FOLLOWS, _BEATS = ("Yes", "No", "No sign of it"), ("Yes", "No", "Not clearly")
-# By baseline: the question, and its answers if the model is above, below or neither.
-_VERDICTS = {
-    "swapped": ("Does it follow the image?", _FOLLOWS),
-    "swapped_image": ("Even for the same wording?", _FOLLOWS),
-    "swapped_question": ("Does it follow the question?", _FOLLOWS),
-    "centre": ("Does it beat a centred blob?", _BEATS),
-    "uniform": ("Does it beat its own boxes?", _BEATS),
-    "viewer_human": ("Is it as close as people?", ("Closer", "No", "No clear gap")),
-    "word_length": ("Does it beat word length?", _BEATS),
-}
-# What these baselines need. The other verdicts are not given where they do not apply.
-_NEEDS = {
-    "swapped": "scores on several images",
-    "swapped_image": "one wording asked of several images",
-    "swapped_question": "several questions on one image",
-    "viewer_human": "single viewers' gaze, two or more a question",
-}
-_LABELS = {block: label for blocks in SECTIONS.values() for block, label in blocks.items()}
+Answer = Literal["yes", "tiny", "no sign", "cannot tell"]
+
+TINY = 0.02  # bits
+_TOO_FEW = f"Cannot tell from fewer than {MIN_IMAGES} images"
 
 
-def describe_table(summary: pd.DataFrame) -> list[str]:
-    means = summary["mean"]
+@dataclass(frozen=True)
+class Finding:
+    question: str
+    answer: Answer
+    words: str
+    evidence: str = ""
 
-    def describe_row(block: str) -> str:
-        cells = (f"{means[block, m]:.3f}" if (block, m) in means else "-" for m in MAIN_METRICS)
-        text = f"  {_LABELS[block]:28}" + "".join(f"{cell:>7}" for cell in cells)
-        if (block, "rho") in means:
-            row: Any = summary.loc[block, "rho"]
-            text += f"  {interval(row):17}{row['questions']:10,.0f}"
-        return text
+    @property
+    def holds(self) -> bool:
+        return self.answer in ("yes", "tiny")
 
-    heads = "".join(f"{name:>7}" for name in MAIN_METRICS) + "  95% CI of rho     questions"
-    lines: list[str] = []
-    for title, blocks in SECTIONS.items():
-        if rows := [describe_row(block) for block in blocks if block in means]:
-            lines += [title if lines else f"{title:30}{heads}", *rows]
-    return lines
+    def __str__(self) -> str:
+        return f"{self.question} {self.words}{f': {self.evidence}' if self.evidence else ''}."
 
 
-def interval(row: Any, decimals: int = 3) -> str:
-    return (
-        "" if pd.isna(row["low"]) else f"[{row['low']:z.{decimals}f}, {row['high']:z.{decimals}f}]"
-    )
+def is_clear(difference: float, low: float, high: float, p: float) -> bool:
+    """The test and the interval must agree, so that no sentence contradicts its own numbers."""
+    return bool(p <= LEVEL and (low > 0 if difference > 0 else high < 0))
 
 
-def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+def _leads(row: Any) -> bool:
+    return row["lead"] > 0 and is_clear(*row[["lead", "lead_low", "lead_high", "p"]])
 
 
-def standing(summary: pd.DataFrame, baseline: str) -> int | None:
-    """By rho: 1 if the model is above the baseline, -1 if below, 0 if unclear, None if untested."""
-    if (baseline, "rho") not in summary.index:
-        return None
-    row: Any = summary.loc[baseline, "rho"]
-    if row["images"] < MIN_IMAGES:
-        return None
-    return 0 if row["p"] > LEVEL else 1 if row["lead"] > 0 else -1
+def _lead(row: Any, over: str) -> str:
+    bounds = interval({"low": row["lead_low"], "high": row["lead_high"]})
+    return f"{row['lead']:+z.3f} bits {bounds} over {over}, {p_value(row['p'])}"
 
 
-def verdicts(summary: pd.DataFrame) -> list[tuple[str, str, str]]:
-    """Each question that applies, its answer, and the evidence if there is any."""
-    found = []
-    for baseline, (question, (above, below, unclear)) in _VERDICTS.items():
-        side = standing(summary, baseline)
-        if side is not None:
-            row: Any = summary.loc[baseline, "rho"]
-            lead = f"rho {row['lead']:+.3f} against {_LABELS[baseline]}, {p_value(row['p'])}"
-            found.append((question, {1: above, -1: below, 0: unclear}[side], lead))
-        elif (baseline, "rho") in summary.index:
-            found.append((question, f"Cannot tell from fewer than {MIN_IMAGES} images", ""))
-        elif baseline in _NEEDS:
-            found.append((question, f"Cannot tell without {_NEEDS[baseline]}", ""))
-    return found if ("image", "rho") in summary.index else []
+def _test(question: str, leads: dict[str, Any], also: tuple[Any, ...] = ()) -> Finding:
+    """Yes if each of `leads`, which are shown, and of `also` is clearly above 0."""
+    rows = [*leads.values(), *also]
+    if any(row is None or row["images"] < MIN_IMAGES for row in rows):
+        return Finding(question, "cannot tell", _TOO_FEW)
+    evidence = "; ".join(_lead(row, over) for over, row in leads.items())
+    if all(map(_leads, rows)):
+        if min(row["lead"] for row in rows) < TINY:
+            return Finding(question, "tiny", "Yes, but by a tiny amount", evidence)
+        return Finding(question, "yes", "Yes", evidence)
+    words = "No sign of it"
+    if all(map(_leads, leads.values())):
+        words = "Not clearly, since it does not clearly predict gaze at all"
+    elif all(row["lead"] > 0 and (row["p"] <= LEVEL or row["lead_low"] > 0) for row in rows):
+        words = "Not clearly, since the test and the interval disagree"
+    return Finding(question, "no sign", words, evidence)
 
 
-def describe_verdict(summary: pd.DataFrame) -> list[str]:
-    return [
-        f"{question} {answer}{f': {evidence}' if evidence else ''}."
-        for question, answer, evidence in verdicts(summary)
-    ] or ["No verdict: rho is undefined for every question."]
-
-
-def describe_probes(sweep: pd.DataFrame, removal: pd.DataFrame) -> list[str]:
-    lines = []
-    for name, row in sweep[sweep["chosen"]].iterrows() if len(sweep) else ():
-        score = f"{row['mean']:.3f} {interval(row)}".strip()
-        lines.append(
-            f"Best head on half of the images: {name}. On the other half its rho is {score}."
+def findings(summary: pd.DataFrame, counts: dict[str, float]) -> dict[str, Finding]:
+    """The verdict's four questions, then the further ones that this study can answer."""
+    gain, swapped = row_of(summary, "image"), row_of(summary, "swapped")
+    # A good fixed map can beat a centre bias that few images estimate, but not its own shuffle.
+    found = {
+        "predicts_gaze": _test(
+            "Does it predict gaze beyond where people usually look?",
+            {"the centre bias": gain, "its own maps of other images": swapped},
         )
-    if len(removal):
-        lines.append("The answer's score falls, when tokens are removed, by:")
-        labels = {
-            "model": "the model's top",
-            "people": "people's top",
-            "random": "as many at random",
-        }
-        for name, row in removal.iterrows():
-            test = "" if name == "random" else f"  against random, {p_value(row['p'])}"
-            lines.append(f"  {labels[str(name)]:28}{row['mean']:7.3f}  {interval(row)}{test}")
-    return lines
+    }
+    question, edges = "Does it predict gaze beyond the image's edges?", row_of(summary, "edges")
+    if "edges" in summary.index.get_level_values(0):
+        alone = "" if edges is None else f", which alone gain {edges['mean']:z.3f}"
+        added = {f"the edges{alone}": row_of(summary, "image", BEYOND_EDGES)}
+        found["beyond_edges"] = _test(question, added, (gain, swapped))
+    else:
+        found["beyond_edges"] = Finding(question, "cannot tell", "Cannot tell without the images")
+    question = "Does it depend on the question?"
+    if "swapped_question" in summary.index.get_level_values(0):
+        others = {"its maps of the image's other questions": row_of(summary, "swapped_question")}
+        found["depends_on_question"] = _test(question, others, (gain,))
+    else:
+        words = "Cannot tell without several questions on one image"
+        found["depends_on_question"] = Finding(question, "cannot tell", words)
+    found["explained"] = _share(summary, counts, found["predicts_gaze"])
+
+    further = {
+        "depends_on_image": _test(
+            "Does it depend on the image when the wording is the same?",
+            {"its maps of other images for that wording": row_of(summary, "swapped_image")},
+            (gain,),
+        ),
+        "beyond_boxes": _test(
+            "Does it predict gaze better than its tokens' boxes alone?",
+            {"equal weights on them": row_of(summary, "uniform")},
+            (gain,),
+        ),
+        "predicts_reading": _test(
+            "Does it predict the reading of the question beyond word length?",
+            {"word length": row_of(summary, "text")},
+        ),
+    }
+    return found | {key: one for key, one in further.items() if one.answer != "cannot tell"}
+
+
+def _share(summary: pd.DataFrame, counts: dict[str, float], predicts: Finding) -> Finding:
+    question = "What share of the explainable gaze does it explain?"
+    share, ceiling = row_of(summary, "image", EXPLAINED), row_of(summary, "ceiling")
+    viewers = counts.get("median_viewers")
+    if share is not None:
+        words = f"{share['mean']:z.0%} [{share['low']:z.0%}, {share['high']:z.0%}]"
+        evidence = f"the other viewers' gaze gains {ceiling['mean']:.3f} bits {interval(ceiling)}"
+        unclear = "" if predicts.holds else ", which is not clearly more than a blind map's"
+        return Finding(question, predicts.answer, words + unclear, evidence)
+    evidence = ""
+    if not viewers:
+        words = "Cannot tell without each viewer's own gaze"
+    elif viewers < MIN_VIEWERS:
+        words = f"Cannot tell from a median of {viewers:g} viewer{'s' * (viewers != 1)} a question"
+        evidence = f"with fewer than {MIN_VIEWERS}, the others' gaze is far too low a ceiling"
+    elif ceiling is None or ceiling["images"] < MIN_IMAGES:
+        words = _TOO_FEW
+    else:
+        words, evidence = "Cannot tell", "the viewers do not clearly predict each other"
+    return Finding(question, "cannot tell", words, evidence)
+
+
+def headline(summary: pd.DataFrame, notes: Notes) -> str:
+    """The verdict in a sentence or two."""
+    subject, gaze, found = (
+        name_attention(notes),
+        name_gaze(notes),
+        findings(summary, notes["counts"]),
+    )
+    if (answer := found["predicts_gaze"].answer) == "cannot tell":
+        return f"There are too few images to say whether {subject} predicts {gaze}."
+    subject = f"T{subject[1:]}" if subject.startswith("the ") else subject
+    if answer == "no sign":
+        return f"{subject} does not clearly predict {gaze} beyond where people usually look."
+    bits = row_of(summary, "image")["mean"]
+    size = (
+        f"but only by a tiny amount ({bits:.3f} bits)"
+        if answer == "tiny"
+        else f"by {bits:.2f} bits"
+    )
+    text = f"{subject} predicts {gaze} beyond where people usually look, {size}"
+    if (share := row_of(summary, "image", EXPLAINED)) is not None:
+        text += f", which is {share['mean']:.0%} of the explainable gaze"
+    if found["beyond_edges"].answer == "no sign":
+        return f"{text}. It does not clearly add to the image's edges."
+    if (edges := row_of(summary, "edges")) is not None and edges["lead_high"] < 0:
+        return f"{text}. The image's edges alone do better."
+    return f"{text}."
+
+
+def disagreement(summary: pd.DataFrame, predicts: Finding) -> list[str]:
+    """A sentence on the metrics that, beside the centre baseline, suggest the opposite verdict."""
+    if predicts.answer == "cannot tell":
+        return []
+
+    opposite = []
+    for metric in shown_metrics(summary):
+        if metric != INFORMATION_GAIN and (centre := row_of(summary, "centre", metric)) is not None:
+            ours, theirs = row_of(summary, "image", metric)["mean"], centre["mean"]
+            if ((ours > theirs) == metric.higher_is_better) != predicts.holds:
+                opposite.append(f"{metric.name} ({ours:z.2f} against {theirs:z.2f})")
+    if not opposite:
+        return []
+    start = f"By {listed(opposite)} the model is"
+    if predicts.holds:
+        return [
+            f"{start} behind the centre baseline, which disagrees with the verdict. Such metrics "
+            "take a map as it is, so they also judge how sharp it is and whether it favours the "
+            "centre; information gain fits both first."
+        ]
+    return [
+        f"{start} ahead of the centre baseline, which disagrees with the verdict. A map that knows "
+        "nothing of the image can be ahead of that fixed shape too."
+    ]
