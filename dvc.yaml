@@ -525,6 +525,7 @@ stages:
       - hvna/metrics/cells.py
       - hvna/metrics/evaluation.py
       - hvna/metrics/fixations.py
+      - hvna/metrics/gains.py
       - hvna/metrics/gaze_grid.py
       - hvna/metrics/information.py
       - hvna/metrics/likeness.py

@@ -1,8 +1,7 @@
 """Everything that a run's maps can be scored on, as one table of questions and one of slices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +19,9 @@ from hvna.metrics.baselines import (
     swap_within_images,
     swap_within_wordings,
 )
+from hvna.metrics.gains import GAIN, score_gains
 from hvna.metrics.gaze_grid import gaze_grid, rows_of
-from hvna.metrics.information import Gain, Information
+from hvna.metrics.information import Information
 from hvna.metrics.likeness import alike, find_sink, unseen_gaze
 from hvna.metrics.scoring import (
     Blocks,
@@ -43,8 +43,6 @@ BASELINES = {
     "word_length": "text",
     "alike_human": "alike_model",
 }
-# A baseline's column of the model's lead in bits, with both calibrated on the same questions.
-LEAD = "lead"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +53,7 @@ class Evidence:
     machine: Values
     human: Values
     uniform: Values | None = None  # equal weights on the model's own tokens
-    fine: dict[str, ReadRows]  # the same maps before resizing: `image`, `human` and `uniform`
+    fine: Mapping[str, ReadRows]  # the same maps before resizing: `image`, `human` and `uniform`
     resizing: ResizeParams = field(default_factory=ResizeParams)
     edges: ReadRows | None = None
     slices: Slices | None = None
@@ -146,38 +144,15 @@ def _score_information(
     information: Information, evidence: Evidence, swaps: dict[str, Pairs]
 ) -> tuple[Blocks, dict[str, float]]:
     """The verdict's measures, and the model's calibration as medians over the folds."""
-    machine, count = evidence.fine["image"], len(evidence.human)
-    usable = information.usable([machine])
-    own = information.gain([machine], usable)
-    gains: dict[str, dict[str, Any]] = {"image": {"information_gain": own.bits}}
-
-    def own_on(other: Gain) -> Gain:
-        """A fit on more questions is a better one, which must not pass for a lead."""
-        shared = usable & np.isfinite(other.bits)
-        return own if (shared == usable).all() else information.gain([machine], shared)
-
-    def add(name: str, other: Gain) -> Gain:
-        ours = own_on(other)
-        gains[name] = {"information_gain": other.bits, LEAD: ours.bits - other.bits}
-        return ours
-
-    for name, pairs in swaps.items():
-        add(name, information.swapped_gain(machine, pairs[:, usable[pairs].all(0)]))
-    centre = np.broadcast_to(centre_map(GRID).astype(np.float32), (count, GRID, GRID))
-    add("centre", information.gain([centre.__getitem__], usable))
-    if evidence.uniform is not None and _varies(evidence.uniform):
-        add("uniform", information.gain([evidence.fine["uniform"]], usable))
+    shape, uniform = (len(evidence.human), GRID, GRID), evidence.uniform
+    centre = np.broadcast_to(centre_map(GRID).astype(np.float32), shape)
+    baselines: dict[str, ReadRows] = {"centre": centre.__getitem__}
+    if uniform is not None and (uniform.max((1, 2)) > 1.001 * uniform.min((1, 2))).any():
+        baselines["uniform"] = evidence.fine["uniform"]  # on a plain grid it is flat
     if evidence.edges is not None:
-        shared = usable & information.usable([evidence.edges])
-        edges = information.gain([evidence.edges], shared)
-        both = information.gain([machine, evidence.edges], shared, [add("edges", edges), edges])
-        gains["image"]["beyond_edges"] = both.bits - edges.bits
-    gains["ceiling"] = {"information_gain": information.ceiling()}
-    return {name: pd.DataFrame(columns) for name, columns in gains.items()}, own.medians()
-
-
-def _varies(maps: Values) -> bool:
-    return bool((maps.max((1, 2)) > 1.001 * maps.min((1, 2))).any())
+        baselines["edges"] = evidence.edges
+    blocks, own = score_gains(information, evidence.fine["image"], swaps, baselines)
+    return blocks | {"ceiling": pd.DataFrame({GAIN: information.ceiling()})}, own.medians()
 
 
 def _score_parts(

@@ -66,7 +66,7 @@ def _margins(residuals: Floats, counts: Floats) -> Floats:
     r, n, rr, rn, nn = np.split(np.concatenate(resampled), 5, axis=1)
     shifts = ratio(r, n)
     errors = ratio(np.sqrt((rr - 2 * shifts * rn + shifts**2 * nn).clip(0)), n)
-    errors = np.where(errors > 1e-6 * error, errors, error)  # a resample may have no spread
+    errors = np.fmax(errors, error / 4)  # without its one outlier, a resample has next to no spread
     bootstrap = np.quantile(np.nan_to_num(np.abs(ratio(shifts, errors))), 1 - LEVEL, axis=0)
     used = (counts > 0).sum(0)
     student = _student(used) * np.sqrt(used / np.maximum(used - 1, 1))

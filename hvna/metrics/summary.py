@@ -15,10 +15,10 @@ from hvna.metrics.catalogue import (
     Metric,
     metric_named,
 )
-from hvna.metrics.evaluation import BASELINES, LEAD, Scores
+from hvna.metrics.evaluation import BASELINES, Scores
+from hvna.metrics.gains import GAIN, LEAD
 from hvna.metrics.statistics import estimate, paired_test
 
-GAIN = INFORMATION_GAIN.name
 # With fewer other viewers, their gaze predicts too little to be a ceiling.
 MIN_VIEWERS = 5
 # These maps cannot know the image. Their gain is only the fit's noise, which has no valid interval.

@@ -3,6 +3,8 @@
 import math
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from hvna.core.errors import InputError, some
 from hvna.core.files import files_under, find_files
 from hvna.core.params import RemapParams, ResizeParams
 from hvna.core.preset import GazeSettings
+from hvna.core.store import Notes
 from hvna.datasets.images import Size, describe_images, find_image_files
 from hvna.datasets.readers import read_loose_questions
 from hvna.gaze.map_files import MapFolder
@@ -37,6 +40,29 @@ def score_folder(
 ) -> None:
     if out.is_file():
         raise InputError(f"{out} is a file. Give a folder for the results.")
+    with open_evidence(machine, human, images, questions, table_settings, size) as opened:
+        evidence, gaze, left_out = opened
+        scores, maps = evaluate(evidence), RunMaps.of(evidence)
+    run = {
+        "name": name or machine.resolve().name,
+        "gaze": gaze,
+        "resize": evidence.resizing.model_dump(),
+        "images_known": bool(questions),
+    }
+    write_results(out, scores, left_out, run)
+    maps.save(out / "maps.npz")
+
+
+@contextmanager
+def open_evidence(
+    machine: Path,
+    human: Path,
+    images: Path | None,
+    questions: Path | None,
+    table_settings: GazeSettings,
+    size: int,
+) -> Iterator[tuple[Evidence, Notes, dict[str, int]]]:
+    """What there is to score, how the gaze's maps were made, and counts of what was left out."""
     ours, theirs = MapFolder(machine), _open_human(human, table_settings)
     scored = common_ids(theirs, ours.question_ids, str(machine))
     if theirs.in_pixels and (images is None or questions is None):
@@ -74,20 +100,12 @@ def score_folder(
             fixations=gaze.fixations,
             fine={side: row_reader(path) for side, path in paths.items()},
         )
-        scores, maps = evaluate(evidence), RunMaps.of(evidence)
-    left_out = {
-        "machine_maps_without_gaze": len(ours.question_ids) - len(scored),
-        "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
-        **Counter(gaze.left_out) + Counter(attention.left_out),
-    }
-    run = {
-        "name": name or machine.resolve().name,
-        "gaze": gaze.maps.notes,
-        "resize": resizing.model_dump(),
-        "images_known": bool(questions),
-    }
-    write_results(out, scores, left_out, run)
-    maps.save(out / "maps.npz")
+        left_out = {
+            "machine_maps_without_gaze": len(ours.question_ids) - len(scored),
+            "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
+            **Counter(gaze.left_out) + Counter(attention.left_out),
+        }
+        yield evidence, gaze.maps.notes, left_out
 
 
 def _open_human(path: Path, settings: GazeSettings) -> Source:
