@@ -188,8 +188,10 @@ def compare(
 ) -> None:
     """Put runs in one table with the baselines, and test each against the first."""
     from hvna.metrics.catalogue import MAIN_METRICS
-    from hvna.report.compare import compare, compare_by_type, describe_comparison
-    from hvna.report.comparison import Comparison, parse_labels
+    from hvna.report.compare import compare, compare_by_type
+    from hvna.report.compare_table import describe_comparison
+    from hvna.report.comparison import Comparison
+    from hvna.report.conditions import parse_labels
     from hvna.report.runs import load_results, study_images
 
     with exit_on_error():

@@ -22,7 +22,7 @@ from hvna.core.errors import InputError, some
 from hvna.core.files import read_text, write_text
 from hvna.core.preset import load_run
 from hvna.models.names import resolve_name
-from hvna.report.comparison import differing, flatten
+from hvna.report.conditions import differing, flatten
 
 _PARAMS = Path("params.yaml")
 _KEPT = Path(".dvc/tmp/hvna-settings")  # the user's files, while a series runs

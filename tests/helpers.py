@@ -14,8 +14,11 @@ from typer.testing import CliRunner
 
 from hvna.attention import Attention
 from hvna.cli import app
+from hvna.core.params import ResizeParams
 from hvna.core.preset import load_run
 from hvna.core.resume import Journal
+from hvna.gaze.fixations import fixation_maps
+from hvna.maps.resize import resize
 from hvna.metrics.evaluation import Evidence, evaluate
 from hvna.metrics.summary import summarise
 from hvna.models.extract import extract, gather
@@ -30,14 +33,51 @@ def attention(weights, boxes, is_region=True, size=(64, 48), question_id="q"):
     return Attention(question_id, size, weights, boxes, is_region, ["a"], np.ones(1, np.float32))
 
 
-def summarised(machine, human, images=None, **columns):
-    """The summary table of maps [N, S, S], each of an image of its own by default."""
-    ids = [str(row) for row in range(len(human))]
-    questions = pd.DataFrame(
-        {"question_id": ids, "image_id": ids if images is None else images, **columns}
+def blobs(centres, sigma=0.08):
+    """[N, 56, 56]: a Gaussian of peak 1 at each (x, y)."""
+    across, down = np.exp(-0.5 * (((np.arange(56) + 0.5) / 56 - centres.T[..., None]) / sigma) ** 2)
+    return (down[:, :, None] * across[:, None]).astype(np.float32)
+
+
+def planted_study(images, per_image=1, viewers=6):
+    """Maps on each question's target, simulated fixations on it or near the centre, and images."""
+    rng, count = np.random.default_rng(images), images * per_image
+    targets = rng.uniform(0.15, 0.85, (count, 2))
+    rows = pd.MultiIndex.from_product([range(count), range(viewers), range(8)]).to_frame(
+        index=False
     )
-    scores = evaluate(Evidence(questions=questions, machine=machine, human=human))
-    return summarise(scores.blocks, questions["image_id"].to_numpy())
+    on_target = rng.normal(targets[rows[0]], 0.05)
+    points = np.where(
+        rng.random((len(rows), 1)) < 0.6, on_target, rng.normal(0.5, 0.17, on_target.shape)
+    )
+    fixations = pd.DataFrame(points.clip(0, 1), columns=["x", "y"])
+    fixations = fixations.assign(question_id=rows[0].astype(str), viewer=rows[1].astype(str))
+    return blobs(targets), fixations, (np.arange(count) // per_image).astype(str)
+
+
+def evidence_of(machine, human=None, images=None, fixations=None, edges=None, **columns):
+    """Of maps [N, S, S], each of an image of its own by default."""
+    ids = [str(row) for row in range(len(machine))]
+    if human is None:
+        human = fixation_maps(
+            fixations, np.full((len(fixations), 2), 0.04), ids, 56, ResizeParams()
+        )[0]
+    fine = {"image": np.float32(machine), "human": np.float32(human)}
+    small = {name: resize(maps, min(14, maps.shape[1])) for name, maps in fine.items()}
+    return Evidence(
+        questions=pd.DataFrame(
+            {"question_id": ids, "image_id": ids if images is None else images, **columns}
+        ),
+        machine=small["image"],
+        human=small["human"],
+        fine={name: maps.__getitem__ for name, maps in fine.items()},
+        fixations=fixations,
+        edges=edges,
+    )
+
+
+def summarised(machine, human, images=None, **columns):
+    return summarise(evaluate(evidence_of(machine, human, images, **columns)))
 
 
 def hvna(*arguments):

@@ -1,4 +1,4 @@
-"""Floors, the ceiling, breakdowns and verdicts, against plain loops and real gaze."""
+"""Baselines, the ceiling and breakdowns, against plain loops and real gaze."""
 
 import json
 
@@ -16,10 +16,11 @@ from hvna.gaze.fixations import fixation_maps
 from hvna.gaze.readers import open_gaze
 from hvna.maps.resize import resize
 from hvna.metrics.baselines import swap_between_images, swap_within_images, swap_within_wordings
+from hvna.metrics.choosing import Halves, choosing_half, pick_head
 from hvna.metrics.evaluation import Evidence, evaluate
-from hvna.metrics.summary import break_down, pick_head
-from hvna.report.verdict import describe_verdict, standing
-from tests.helpers import hvna, summarised
+from hvna.metrics.gaze_grid import GazeGrid
+from hvna.metrics.summary import break_down
+from tests.helpers import hvna, planted_study, summarised
 
 IDS, IMAGES = list("abcdef"), np.array(list("xxxyyz"))
 
@@ -84,18 +85,19 @@ def study():
     return evaluate(evidence), fine, fixations
 
 
-def test_each_floor_equals_a_plain_loop(study):
+def test_each_baseline_equals_a_plain_loop(study):
     scores, fine, fixations = study
     machine, human = fine["image"], fine["human"]
     donors, receivers = swap_between_images(IMAGES)
     for row, question in enumerate(IDS[:5]):
         same_image = [other for other in range(6) if other != row and IMAGES[other] == IMAGES[row]]
         own = fixations["question_id"] == question
+        elsewhere = ~fixations["question_id"].isin(np.array(IDS)[IMAGES[row] == IMAGES])
         cells = (fixations[["y", "x"]].to_numpy() * 28).astype(int).T
         for block, maps in {
             "image": machine[[row]],
             "uniform": fine["uniform"][[row]],
-            "others": [np.delete(human, row, 0).mean(0)],
+            "others": [human[IMAGES[row] != IMAGES].mean(0)],
             "swapped": machine[donors[receivers == row]],
             "swapped_question": machine[same_image],
         }.items():
@@ -108,7 +110,7 @@ def test_each_floor_equals_a_plain_loop(study):
                         spearman(one, human[row]),
                         (values[own].mean() - one.mean()) / one.std(),
                         roc_auc_score(labels, np.r_[values[own], one.ravel()]),
-                        roc_auc_score(own, values),
+                        roc_auc_score(own[own | elsewhere], values[own | elsewhere]),
                     ]
                 )
             ours = scores.blocks[block].loc[row, ["rho", "nss", "auc_fixations", "shuffled_auc"]]
@@ -129,6 +131,13 @@ def test_single_viewers_and_the_ceiling_equal_a_plain_loop(study):
     assert scores.blocks.filter(like="viewer").loc[5].isna().all()  # one viewer has no ceiling
 
 
+def test_scores_that_other_images_shape_have_no_interval():
+    maps, human = np.random.default_rng(0).random((2, 10, 14, 14))
+    rho = summarised(maps, human).xs("rho", level="metric")
+    assert rho["low"].dropna().index.tolist() == ["image", "centre"]
+    assert rho["lead_low"].dropna().index.tolist() == ["centre", "swapped"]
+
+
 def test_breakdowns(study):
     scores, fine, fixations = study
     table, rho = break_down(scores)["mean"], scores.blocks["image", "rho"]
@@ -147,27 +156,6 @@ def test_breakdowns(study):
         assert table[*label, "image", "rho"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_verdicts_say_when_they_cannot_tell():
-    maps = np.random.default_rng(0).random((12, 14, 14), np.float32)
-    lone = describe_verdict(summarised(maps, maps))
-    assert lone[2].endswith("question? Cannot tell without several questions on one image.")
-    assert describe_verdict(summarised(0 * maps + 1, maps))[0].startswith("No verdict")
-    few = describe_verdict(summarised(maps, maps, np.arange(12) // 3))
-    assert few[0] == "Does it follow the image? Cannot tell from fewer than 6 images."
-    by_image = np.repeat(maps[:6], 2, axis=0)
-    verdict = describe_verdict(summarised(by_image, by_image + maps / 2, np.arange(12) // 2))
-    assert verdict[0].startswith("Does it follow the image? Yes")
-    assert verdict[2].startswith("Does it follow the question? No sign of it")
-
-
-def test_a_map_that_follows_only_the_words_fails_for_the_same_wording():
-    rng = np.random.default_rng(0)
-    by_wording = np.tile(rng.random((2, 14, 14), np.float32), (30, 1, 1))
-    human = by_wording + rng.random((60, 14, 14), np.float32)
-    summary = summarised(by_wording, human, np.arange(60) // 2, question=["Left?", "Right?"] * 30)
-    assert [standing(summary, name) for name in ("swapped", "swapped_image")] == [1, 0]
-
-
 def test_the_best_head_is_reported_on_images_that_did_not_choose_it():
     rng, reported = np.random.default_rng(0), []
     images = np.repeat(np.arange(20), 2).astype(str)
@@ -178,6 +166,17 @@ def test_the_best_head_is_reported_on_images_that_did_not_choose_it():
     assert choosing > 0.4
     assert abs(other) < 0.1
     assert count == 10
+
+
+def test_the_reporting_halfs_gaze_cannot_sway_the_choice():
+    maps, _, images = planted_study(12)
+    choosing, gaze = choosing_half(images), maps + 0.1
+    other = np.where(choosing[:, None, None], gaze, gaze[:, ::-1])
+    before, after = (
+        Halves(GazeGrid.of_maps(one.__getitem__, 12), images).gains(maps) for one in (gaze, other)
+    )
+    np.testing.assert_array_equal(before[choosing], after[choosing])
+    assert after[~choosing].mean() < before[~choosing].mean() - 0.1
 
 
 @pytest.fixture(scope="module")
@@ -197,26 +196,6 @@ def test_air_d_mean_of_the_other_maps(air_d):
         "1-2": 7,
         "2-3": 7,
     }
-
-
-@pytest.mark.slow
-def test_blind_maps_are_not_said_to_follow_the_image(air_d):
-    rng, human, follows, beats_centre = np.random.default_rng(0), air_d.maps.values, [], []
-    images, places = np.arange(len(human)), (np.arange(14) + 0.5) / 14
-    for trial in range(200):
-        # Every other trial also varies its blob from question to question.
-        shape = (2, len(human) if trial % 2 else 1, 1)
-        down, across = np.exp(
-            -0.5 * ((places - rng.uniform(0.42, 0.58, shape)) / rng.uniform(0.12, 0.45, shape)) ** 2
-        )
-        blind = down[:, :, None] * across[:, None] + rng.choice([0.001, 0.05, 0.3]) * rng.random(
-            human.shape
-        )
-        summary = summarised(blind.astype(np.float32), human, images)
-        follows.append(standing(summary, "swapped") == 1)
-        beats_centre.append(standing(summary, "centre") == 1)
-    print(f"follow the image: {np.mean(follows):.3f}; beat the centre: {np.mean(beats_centre):.3f}")
-    assert np.mean(follows) <= 0.07
 
 
 def test_taskvis_ceiling(reference, tmp_path):
@@ -249,6 +228,9 @@ def test_taskvis_ceiling(reference, tmp_path):
     ]
     print(ours)
     assert ours == pytest.approx([0.70, 0.11, 0.08], abs=0.02)
+    assert found["others"]["rho"] == pytest.approx(0.309, abs=0.002)  # 0.369 with its own chart's
+    bits = [found[block]["information_gain"] for block in ("ceiling", "edges")]
+    assert bits == pytest.approx([1.10, 0.33], abs=0.05)  # from an independent implementation
 
 
 def test_wordings_in_any_script_are_told_apart():

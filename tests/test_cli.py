@@ -26,6 +26,7 @@ def test_maps_of_any_size_against_maps(tmp_path):
     human = save(tmp_path / "h", a=np.kron(base, np.ones((9, 5))), b=base, d=base, e=base)
     result, metrics = score(tmp_path / "out", "--machine", machine, "--human", human)
     assert metrics["image"] == {
+        "cc": 1,
         "auc": 1,
         "rho": 1,
         "jsd": 0,

@@ -15,7 +15,9 @@ from hvna.gaze.readers import read_gaze
 from hvna.manifest import Hasher
 from hvna.maps.remap import remap
 from hvna.maps.resize import resize
-from hvna.report.verdict import describe_verdict
+from hvna.metrics.baselines import centre_map
+from hvna.metrics.scoring import score_pairs
+from hvna.report.verdict import findings
 from tests.helpers import ROOT, attention, summarised
 
 STUDY = load_study("demo", ROOT / "studies")
@@ -75,25 +77,21 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
     maps = resize(remap(planted, RemapParams(kernel="gaussian")), 14)
 
     def scores(values):
-        means = summarised(values, human)["mean"]
-        return means["image"], means["centre"]
+        return score_pairs(values, human).mean()
 
     images, texts = (
         [record[key] for record in records.values()] for key in ("imageId", "question")
     )
-    verdict = describe_verdict(summarised(maps, human, images, question=texts))
-    assert [line.partition(":")[0] for line in verdict[:3]] == [
-        "Does it follow the image? Yes",
-        "Even for the same wording? Yes",
-        "Does it follow the question? Yes",
-    ]
+    verdict = findings(summarised(maps, human, images, question=texts), {})
+    for key in ("predicts_gaze", "depends_on_image", "depends_on_question"):
+        assert verdict[key].answer == "yes"
 
-    ours, centre = scores(maps)
+    ours, centre = scores(maps), scores(centre_map(14)[None])
     assert ours["auc"] > centre["auc"] + 0.1
     assert ours["jsd"] < centre["jsd"] / 2
     assert ours["rho"] > centre["rho"] + 0.2
     for misplaced in (maps[:, :, ::-1], maps[:, ::-1], maps.transpose(0, 2, 1)):
-        ours, _ = scores(misplaced)
+        ours = scores(misplaced)
         assert ours["auc"] < centre["auc"]
         assert ours["jsd"] > centre["jsd"]
         assert ours["rho"] < centre["rho"]

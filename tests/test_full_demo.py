@@ -17,7 +17,9 @@ pytestmark = pytest.mark.slow
 # Another CPU rounds differently, and training amplifies that; docs/demo.md has the measured spread.
 TOLERANCES = {
     "accuracy": {"overall": 2, "questions": 0},
-    "image": {"auc": 0.09, "rho": 0.09, "jsd": 0.1, "questions": 0},
+    "ceiling": {"information_gain": 5e-3},
+    "edges": {"information_gain": 5e-3},
+    "image": {"information_gain": 0.35, "auc": 0.09, "rho": 0.09, "jsd": 0.1, "questions": 0},
     "centre": {"auc": 1e-4, "rho": 1e-4, "jsd": 1e-4, "iou": 1e-4},
     "others": {"rho": 1e-4},
     "word_length": {"rho": 1e-4},
@@ -47,6 +49,8 @@ def test_the_committed_metrics_hold(checkout):
     fresh, committed = checkout.first, results(ROOT)
     assert fresh.metrics["simulated_gaze"]
     assert committed.metrics["simulated_gaze"]
+    for key in ("predicts_gaze", "beyond_edges", "depends_on_question"):
+        assert fresh.metrics[f"verdict.{key}"] == committed.metrics[f"verdict.{key}"] == "yes"
     assert fresh.losses[0] == pytest.approx(committed.losses[0], abs=0.015)  # before they part
     for block, tolerances in TOLERANCES.items():
         for key, tolerance in tolerances.items():

@@ -55,6 +55,10 @@ def test_shuffled_auc_takes_its_negatives_from_the_other_maps():
     np.testing.assert_allclose(metrics.shuffled_auc(machine, counts), [0.5, 0.5, np.nan])
     counts[1] = one(3, 0, 0, 1)
     np.testing.assert_allclose(metrics.shuffled_auc(machine, counts), [0.75, 0.25, np.nan])
+    counts[2] = one(0, 9, 0, 0)  # on the first map's image, so no negatives of it
+    by_image = metrics.shuffled_auc(machine, counts, ["a", "b", "a"])
+    np.testing.assert_allclose(by_image, [0.75, 0.25, 0.75])
+    assert np.isnan(metrics.shuffled_auc(machine, counts, ["a"] * 3)).all()
 
 
 @given(arrays(np.int64, (2, 4, 5), elements=st.integers(0, 4), fill=st.nothing()))

@@ -73,8 +73,10 @@ def shown(page):
 def test_search_sort_and_filters(run, visit):
     page, scores = visit(run / "reports/index.html"), notebook.load_run(run).scores
     assert page.inner_text("body").startswith("Simulated gaze")
-    assert f"rho {scores['rho'].mean():.2f}" in page.inner_text("h1")
-    assert shown(page) == scores["rho"].sort_values(ascending=False, kind="stable").index.tolist()
+    gains, printed = scores["information_gain"], (run / "reports/verdict.txt").read_text()
+    assert f"\n{page.inner_text('h1')}\n" in printed
+    assert f"{gains.mean():+z.3f} bits" in page.inner_text(".verdicts")
+    assert shown(page) == gains.sort_values(ascending=False, kind="stable").index.tolist()
     page.select_option("#sort", label="jsd, lowest first")
     assert scores["jsd"][shown(page)].is_monotonic_increasing
     page.fill("#search", "MANY  circles")
@@ -102,8 +104,8 @@ def test_users_text_stays_text_in_figures_latex_and_csv(run):
         return "".join(PdfReader(reports / f"figures/{name}.pdf").pages[0].extract_text().split())
 
     assert "".join(ODD.split()) in text_of("examples")
-    assert '=<b>"$_$(' in text_of("rho_by_question_type")
-    assert "'=" not in text_of("rho_by_question_type")
+    assert '=<b>"$_$(' in text_of("information_gain_by_question_type")
+    assert "'=" not in text_of("information_gain_by_question_type")
     assert "Simulatedgaze" in text_of("scores")
     latex = (reports / "figures/examples.tex").read_text()
     assert r"\textless{}script\textgreater{}" in latex
@@ -129,7 +131,7 @@ def test_pages_of_score_and_compare_with_no_images(visit, tmp_path, monkeypatch)
     assert "1 questions have no score" in page.inner_text("#left-out")
     hvna("compare", "a", "<i>", "--report", "both")
     page = visit("both/index.html", width=360)
-    assert "<i> is closer" in page.inner_text("h1")
+    assert "<i> predicts human attention better" in page.inner_text("h1")
     captions = page.locator(".card").first.locator("figcaption").all_inner_texts()
     assert captions == ["Human attention", "a", "<i>"]
     assert "another folder" in hvna("compare", "a", "<i>", "--report", "a").output
@@ -140,7 +142,7 @@ def test_pages_of_score_and_compare_with_no_images(visit, tmp_path, monkeypatch)
     for name in ("earlier.png", "mine.png"):
         Path("a/figures", name).touch()
     hvna("score", "--machine", "human", "--human", "human", "--out", "a")
-    assert "rho 1.00" in visit(page).inner_text("h1")
+    assert visit(page).inner_text("h1").startswith("The attention in “human” predicts")
     assert [Path(f"a/figures/{n}.png").exists() for n in ("earlier", "mine")] == [False, True]
 
 

@@ -67,7 +67,7 @@ def test_experiments(checkout):
     ]
     assert "against simulated gaze" in checkout.output
     diff = json.loads(checkout.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
-    for key in ("auc", "rho", "jsd"):
+    for key in ("information_gain", "cc", "nss", "auc", "rho", "jsd"):
         assert diff[f"image.{key}"]["old"] == grid["image"][key] != diff[f"image.{key}"]["new"]
 
     wide = checkout.metrics
@@ -94,7 +94,9 @@ def test_sources_probes_and_comparing_experiments(checkout):
     assert "Best head on half of the images" in checkout.output
     assert len(pd.read_csv(checkout.folder / "reports/sweep.csv")) == 8
     assert len(pd.read_csv(checkout.folder / "reports/faithfulness.csv")) == 3
-    output = checkout.run("hvna", "compare", "workspace", "rolled", "--format", "csv")
+    output = checkout.run(
+        "hvna", "compare", "workspace", "rolled", "--format", "csv", "--metrics", "rho,accuracy"
+    )
     table = pd.read_csv(io.StringIO(output), index_col=["metric", "run"])
     assert table["mean"]["rho", "rolled"] == pytest.approx(rolled["image"]["rho"], abs=1e-5)
     assert table["difference"]["accuracy", "rolled"] == 0 != table["difference"]["rho", "rolled"]
@@ -104,7 +106,9 @@ def test_sources_probes_and_comparing_experiments(checkout):
     shown += "print(len(r.attention), r.overlay(r.scores.index[0]).size)"
     assert f"{rolled['image']['questions']} (280, 210)" in checkout.run("python", "-c", shown)
     plots = json.loads(checkout.run("dvc", "plots", "diff", "rolled", "HEAD", "--json"))
-    assert {"Training loss", "Distribution of rho"} <= plots["data"].keys()
+    assert {"Training loss", "Distribution of rho", "Distribution of information gain"} <= plots[
+        "data"
+    ].keys()
     assert "errors" not in plots
     assert "neither a folder" in checkout.run("hvna", "compare", "workspace", "nope", ok=False)
 
@@ -158,7 +162,7 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     model = save_tiny_blip(tmp_path / "blip")
     checkout.experiment("study=custom", f"data.root='{study.parent}'", f"model.name={model}")
     first = checkout.metrics
-    assert set(first) == {"image", "centre", "left_out"}
+    assert set(first) == {"verdict", "image", "edges", "centre", "left_out"}
     assert first["left_out"] == {"maps_without_question": 1, "questions_without_gaze": 1}
     attention = pd.read_parquet(checkout.folder / "data/attention.parquet")
     assert attention[["question_id", "image_width", "image_height"]].to_numpy().tolist() == [
@@ -184,14 +188,21 @@ def test_blip_on_the_real_air_d_questions(checkout, reference):
 
 
 @pytest.mark.slow
-def test_every_arm_through_make(checkout):
-    settings = "SET=model.name=san studies/demo.yaml:san.train.epochs=1"
-    output = checkout.run(
-        "make", "-f", ROOT / "Makefile", "supervision", "SEEDS=4", settings, "INSTALLED="
-    )
+def test_every_condition_through_make(checkout):
+    def make(*variables, **options):
+        command = "make", "-f", ROOT / "Makefile", "supervision", "SEEDS=4", "INSTALLED="
+        return checkout.run(*command, *variables, **options)
+
+    edit_yaml(checkout.folder / "params.yaml", model={"feature": "region"})  # as -S leaves it
+    files = [checkout.folder / name for name in ("params.yaml", "studies/demo.yaml")]
+    before = [path.read_bytes() for path in files]
+    output = make(settings := "SET=model.name=san studies/demo.yaml:san.train.epochs=1")
     assert output.count("Training SAN") == 5  # fine-tuning reuses the base model
-    assert "multitask with simulated gaze: against no teaching, it" in output
-    assert "against the shuffled placebo" in output
+    assert "Model: SAN on grid features" in output.rpartition("Ran 6 experiments")[2]
+    assert "multitask with simulated gaze: against no supervision, it" in output
+    assert "against the shuffled control" in output
+    assert [path.read_bytes() for path in files] == before
+    assert "already experiments called demo-san-grid-multitask-human-4" in make(settings, ok=False)
 
 
 @pytest.mark.slow

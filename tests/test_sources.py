@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from hvna.core.errors import InputError
-from hvna.core.params import ExtractParams, RemapParams, ResizeParams
+from hvna.core.params import ExtractParams, RemapParams
 from hvna.features.store import ImageFeatures, open_stores, write_shards
 from hvna.maps.paint import token_density
 from hvna.maps.remap import remap
-from hvna.maps.resize import resize
-from hvna.metrics import rho
+from hvna.metrics.choosing import Halves, pick_head
+from hvna.metrics.gaze_grid import GazeGrid
 from hvna.models.mcan.network import SIZES, Mcan, McanConfig
 from hvna.models.sources import Trace, read_source, weigh_by_gradient
 from hvna.models.trained import TrainedModel
@@ -134,11 +134,14 @@ def test_a_layer_that_the_model_lacks(model):
 
 def test_the_sweep_equals_extracting_each_head(model):
     painting = RemapParams(size=28)
-    table = sweep_heads(model, QUESTIONS, answered(model)[1], HUMAN, painting, ResizeParams())
-    assert table.shape == (11, 16)
+    images = QUESTIONS["image_id"].to_numpy()
     maps = remap(answered(model, source="guided", layer=1, head=3)[1], painting)
-    expected = rho(resize(maps, 14), resize(HUMAN, 14))
-    np.testing.assert_allclose(table["guided, layer 1, head 3"], expected, atol=1e-4)
+    gaze = GazeGrid.of_maps((maps**3).__getitem__, 11)
+    table = sweep_heads(model, QUESTIONS, answered(model)[1], gaze, painting)
+    assert table.shape == (11, 16)
+    expected = Halves(gaze, images).gains(maps)
+    np.testing.assert_allclose(table["guided, layer 1, head 3"], expected, atol=1e-3)
+    assert pick_head(table, images)["chosen"].idxmax() == "guided, layer 1, head 3"
 
 
 def test_density_does_not_favour_big_boxes():

@@ -88,18 +88,21 @@ def test_gqa_air_and_the_rows_of_the_thesis(checkout, tmp_path):
     edit_yaml(tmp_path / "params.yaml", extract={"answer": "gaze", "source": "rollout"})
     output = checkout.run("make", "-f", ROOT / "Makefile", "thesis", "STUDY=gqa-air", "INSTALLED=")
     assert stages_run(output).count("train") == output.count("Epoch 3/3") == 3
-    table = [line for line in output.splitlines() if line.startswith("|")]
-    print("\n".join(table))
-    assert len(table) == 2 + 4
+    table = output.rpartition("Ran 4 experiments")[2]
+    print(table)
     for row in ("region", "region-gaussian", "grid", "both"):
-        assert sum(f"[gqa-air-{row}]" in line for line in table) == 1
+        assert f"gqa-air-{row}. Model: MCAN" in table
+    assert "accuracy" in table
+    assert "rollout" in (tmp_path / "params.yaml").read_text()
     assert report(checkout, "run")["extract"]["answer"] == "all"
     assert checkout.metrics["leak"] == {"training_images": 1, "questions_on_training_images": 1}
     assert checkout.metrics["left_out"] == {"maps_without_question": 1}
     assert [report(checkout, "accuracy")[name] for name in ("validity", "plausibility")] == [100, 0]
     assert report(checkout, "predictions")[0]["questionId"] == "00126850"
 
-    assert "train" not in checkout.experiment("studies/gqa-air.yaml:gaze.subset=scanpaths")
+    assert "train" not in checkout.experiment(
+        "study=gqa-air", "extract.source=auto", "studies/gqa-air.yaml:gaze.subset=scanpaths"
+    )
     assert (checkout.metrics["image"]["questions"], checkout.metrics["left_out"]["bad_trials"]) == (
         2,
         4,

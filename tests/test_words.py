@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import entropy
 
 from hvna.core.errors import InputError
 from hvna.gaze.reading import read_reading_table
-from hvna.metrics.words import align, score_words
+from hvna.metrics.word_scores import score_words
+from hvna.metrics.words import align
 from tests.helpers import attention
 
 
@@ -52,12 +54,25 @@ def test_words_by_hand(with_text):
         + [("c", "slow", 0, "Else" if with_text else None, 5)],
         columns=["question_id", "viewer", "position", "word", "dwell"],
     )
-    blocks, left_out = score_words(rows, reading[::-1])
+    blocks, left_out = score_words(rows, reading[::-1], np.arange(3))
     # People's shares are 0, 0.3, 0.5, 0.2, and the words' lengths 2, 4, 6, 3.
     assert blocks["text"].loc[0, ["rho", "sim"]].tolist() == pytest.approx([0.8, 0.7])
     assert blocks["word_length"].loc[0, "rho"] == pytest.approx(1)
     assert blocks["text"][1:].isna().all(axis=None)
     assert left_out == {"questions_without_reading": 1, "reading_of_another_text": 1}
+
+
+def test_the_gain_over_word_length_by_hand():
+    """One of two or four equal words gets four times the dwell of each other, and the attention."""
+    rows, reading = [], []
+    for number in range(8):
+        weights = np.eye(2 + 2 * (number % 2))[number // 4]
+        rows.append(asked(str(number), "word " * len(weights), weights))
+        reading += [(str(number), "v", at, "word", 1 + 3 * w) for at, w in enumerate(weights)]
+    table = pd.DataFrame(reading, columns=["question_id", "viewer", "position", "word", "dwell"])
+    gains = score_words(rows, table, np.arange(8))[0]["text"]["information_gain"]
+    expected = [1 - entropy([4, 1], base=2), 2 - entropy([4, 1, 1, 1], base=2)]
+    np.testing.assert_allclose(gains, expected * 4, atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ def edge_map(image: Image.Image) -> NDArray[np.float32]:
     """[GRID, GRID]: the size of the brightness's gradient, summed over each cell."""
     grey = image.convert("L")
     grey.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    across, down = cv2.spatialGradient(np.asarray(grey))
-    sizes = cv2.magnitude(across.astype(np.float32), down.astype(np.float32))
+    across, down = (part.astype(np.float32) for part in cv2.spatialGradient(np.asarray(grey)))
+    sizes = np.sqrt(across**2 + down**2)  # cv2.magnitude rounds differently from run to run
     return np.asarray(resize(sizes[None], GRID)[0])
 
 

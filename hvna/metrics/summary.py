@@ -21,10 +21,23 @@ from hvna.metrics.statistics import estimate, paired_test
 
 # With fewer other viewers, their gaze predicts too little to be a ceiling.
 MIN_VIEWERS = 5
-# These maps cannot know the image. Their gain is only the fit's noise, which has no valid interval.
-BLIND = ("centre", "swapped", "swapped_image")
 # These scores are themselves leads: over the centre bias, the edges and the words' lengths.
 _LEADS = [("image", GAIN), ("image", BEYOND_EDGES.name), ("text", GAIN)]
+
+
+def has_interval(block: str, metric: str) -> bool:
+    """Not where a score is made of other images' data, which ties the images' scores together.
+
+    Resampling images would then give too narrow an interval, or for a fixed map too wide a one.
+    """
+    if block == "centre":
+        return metric not in (GAIN, EXPLAINED.name, "shuffled_auc")
+    return block not in ("others", "swapped", "swapped_image")
+
+
+def _lead_has_interval(block: str, metric: str) -> bool:
+    """In a lead over a swap, what a map adds as its own it takes away as a donor's."""
+    return block != "others" and (block, metric) != ("centre", "shuffled_auc")
 
 
 def summarise(scores: Scores) -> pd.DataFrame:
@@ -56,7 +69,7 @@ def summarise_blocks(blocks: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame
     blocks = blocks.dropna(axis=1, how="all")
     columns: list[Any] = [column for column in blocks.columns if column[1] != LEAD]
     summary = estimate(blocks[columns], images, [metric_named(name) for _, name in columns])
-    summary.loc[summary.index.isin([(block, GAIN) for block in BLIND]), ["low", "high"]] = np.nan
+    summary.loc[[not has_interval(*column) for column in columns], ["low", "high"]] = np.nan
     leads = {column: blocks[column] for column in columns if column in _LEADS}
     for block, name in columns:
         if name == GAIN and (block, LEAD) in blocks:
@@ -67,7 +80,10 @@ def summarise_blocks(blocks: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame
         return summary
     metrics = [metric_named(name).of_differences() for _, name in leads]
     table = pd.DataFrame(leads).rename_axis(columns=["block", "metric"])
-    return summary.join(_test(table, images, metrics))
+    tested = _test(table, images, metrics)
+    invalid = [not _lead_has_interval(*column) for column in leads]
+    tested.loc[invalid, ["lead_low", "lead_high", "p"]] = np.nan
+    return summary.join(tested)
 
 
 def _test(

@@ -7,17 +7,16 @@ import pandas as pd
 
 from hvna.core.errors import InputError
 from hvna.core.files import write_text
-from hvna.metrics.catalogue import ACCURACY, INFORMATION_GAIN, Metric
+from hvna.metrics.catalogue import ACCURACY, Metric
 from hvna.page import figures
 from hvna.page.drawing import styled
 from hvna.page.gallery import Gallery, choose, load_thumbnails, panel, ranking_metric
 from hvna.page.run_page import answer_of
 from hvna.page.writing import Page
-from hvna.report.compare import tabulate
+from hvna.report.compare_table import tabulate, verdict
 from hvna.report.comparison import Comparison
 from hvna.report.methods import methods
-from hvna.report.text_tables import counted, interval
-from hvna.report.verdict import TINY, is_clear
+from hvna.report.text_tables import counted
 
 
 def write_compare_page(
@@ -44,27 +43,11 @@ def write_compare_page(
         "compare.html",
         title=f"{len(comparison.runs)} runs against {comparison.gaze}",
         counts=counted(len(next(iter(comparison.scores.values()))), "shared question"),
-        verdict=_verdict(comparison, tables[0], metrics),
+        verdict=verdict(comparison, tables[0], metrics),
         tables=texts,
         gallery=gallery,
         methods={run.name: methods(run.notes) for run in comparison.runs},
     )
-
-
-def _verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metric]) -> str:
-    parts: list[str] = []
-    gains = table[(table["metric"] == INFORMATION_GAIN.name) & table["difference"].notna()]
-    for row in gains.to_dict("records"):
-        bits, low, high = row["difference"], row["difference_low"], row["difference_high"]
-        side = "neither clearly better nor clearly worse"
-        if is_clear(bits, low, high, row["p_holm"]):
-            side = ("better" if bits > 0 else "worse") + " by a tiny amount" * (abs(bits) < TINY)
-        size = f"{bits:+z.2f} bits {interval({'low': low, 'high': high}, 2)}".strip()
-        parts.append(f"{row['run']} predicts {'it' if parts else comparison.gaze} {side} ({size})")
-    if parts:
-        return f"Compared with {comparison.conditions[0].label}, {'; '.join(parts)}."
-    cause = "not every run has it" if INFORMATION_GAIN in metrics else "--metrics leaves it out"
-    return f"There is no verdict: that rests on information gain, and {cause}."
 
 
 def _gallery(comparison: Comparison, images: Path | None) -> Gallery:

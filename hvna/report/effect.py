@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from hvna.core.errors import InputError, some
-from hvna.metrics.catalogue import ACCURACY, INFORMATION_GAIN, MAIN_METRICS, Metric
-from hvna.report.compare import Table, difference_of, score_of
-from hvna.report.comparison import Comparison, Condition, differing, seed_of, settings_of
+from hvna.metrics.catalogue import ACCURACY, INFORMATION_GAIN, MAIN_METRICS, Metric, metric_named
+from hvna.report.compare import difference_of, score_of
+from hvna.report.comparison import Comparison
+from hvna.report.conditions import Condition, differing, seed_of, settings_of
 from hvna.report.methods import describe_blur, describe_model
 from hvna.report.runs import Results
-from hvna.report.text_tables import Format, as_csv, counted, interval, listed
-from hvna.report.verdict import TINY, is_clear
+from hvna.report.text_tables import Format, Table, as_csv, counted, interval, listed
+from hvna.report.verdict import TINY, dissent, standing
 
 DEFAULT_METRICS = (*MAIN_METRICS, ACCURACY)
 _USUAL_WEIGHT = 25
@@ -198,13 +199,18 @@ def _sentences(by_pair: dict[Any, dict[str, Any]], gaze: str) -> list[str]:
 
 
 def _changes(scores: dict[str, Any]) -> str:
-    parts = [] if INFORMATION_GAIN.name in scores else ["has no information gain to judge it by"]
-    for metric in (INFORMATION_GAIN, ACCURACY):
-        if row := scores.get(metric.name):
-            change = f"did not clearly change {metric.title}"
-            if is_clear(row["mean"], row["low"], row["high"], row["p"]):
-                change = f"{'raised' if row['mean'] > 0 else 'lowered'} {metric.title}"
-                is_tiny = metric == INFORMATION_GAIN and abs(row["mean"]) < TINY
-                change += " by a tiny amount" if is_tiny else ""
-            parts.append(f"{change} ({_number(row, metric)})")
-    return " and ".join(parts)
+    standings = {
+        metric: standing(
+            metric, *(scores[metric.name][key] for key in ("mean", "low", "high", "p"))
+        )
+        for metric in map(metric_named, scores)
+    }
+    parts = [] if INFORMATION_GAIN in standings else ["has no information gain to judge it by"]
+    for metric in filter(standings.__contains__, (INFORMATION_GAIN, ACCURACY)):
+        row, side = scores[metric.name], standings[metric]
+        verb = {1: "raised", -1: "lowered", 0: "did not clearly change"}[side]
+        is_tiny = side and metric == INFORMATION_GAIN and abs(row["mean"]) < TINY
+        amount = " by a tiny amount" if is_tiny else ""
+        parts.append(f"{verb} {metric.title}{amount} ({_number(row, metric)})")
+    though = f", though it is {text}" if (text := dissent(standings)) else ""
+    return " and ".join(parts) + though

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -69,3 +70,13 @@ def as_text(header: list[str], rows: list[list[str]], notes: list[str], form: Fo
     cells = [list(map(escape, row)) for row in rows]
     table: str = tabulate(cells, list(map(escape, header)), style, disable_numparse=True)
     return table + "\n\n" + "\n".join(map(escape, notes))
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+    def text(self, form: Format) -> str:
+        return as_text(self.header, self.rows, self.notes, form)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from hvna.core.store import Notes
-from hvna.metrics.catalogue import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES
+from hvna.metrics.catalogue import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
 from hvna.metrics.statistics import LEVEL
 from hvna.metrics.summary import MIN_VIEWERS
 from hvna.report.methods import name_attention, name_gaze
@@ -37,6 +37,30 @@ class Finding:
 def is_clear(difference: float, low: float, high: float, p: float) -> bool:
     """The test and the interval must agree, so that no sentence contradicts its own numbers."""
     return bool(p <= LEVEL and (low > 0 if difference > 0 else high < 0))
+
+
+def standing(metric: Metric, difference: float, low: float, high: float, p: float) -> int:
+    """Of a difference between runs: 1 if it is clearly for the better, -1 for the worse, else 0."""
+    if not is_clear(difference, low, high, p):
+        return 0
+    return 1 if (difference > 0) == metric.higher_is_better else -1
+
+
+def dissent(standings: dict[Metric, int]) -> str:
+    """The clear differences in attention that information gain does not share, or nothing."""
+    if INFORMATION_GAIN not in standings:
+        return ""
+    others = {
+        word: [
+            metric.name
+            for metric, found in standings.items()
+            if found == side != standings[INFORMATION_GAIN]
+            and metric.needs not in ("calibration", "answers")
+            and not metric.name.startswith("text_")
+        ]
+        for word, side in (("better", 1), ("worse", -1))
+    }
+    return ", and ".join(f"{word} by {listed(names)}" for word, names in others.items() if names)
 
 
 def _leads(row: Any) -> bool:
