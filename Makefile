@@ -17,10 +17,10 @@ REPLACE =
 SERIES = $(addprefix -S ,$(SET)) $(if $(filter 1 yes true,$(REPLACE)),--replace)
 
 thesis: $(INSTALLED)
-	@hvna thesis $(STUDY) $(SERIES)
+	@env hvna thesis $(STUDY) $(SERIES)
 
 supervision: $(INSTALLED)
-	@hvna supervision --name '$(NAME)' --seeds '$(SEEDS)' $(SERIES)
+	@env hvna supervision --name '$(NAME)' --seeds '$(SEEDS)' $(SERIES)
 
 test: $(INSTALLED)
 	$(BIN)/pytest

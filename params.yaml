@@ -14,7 +14,7 @@ checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/c
   heads: 8
 supervision: # teach MCAN or SAN where people look; see docs/supervision.md
   mode: none # none, multitask, finetune or gaze_only
-  target: human # or a placebo: centre or shuffled
+  target: human # or a control: centre or shuffled
   weight: 25 # of the KL term
   extend: false # a predictor gives maps to the questions that have none
   finetune_epochs: 5
