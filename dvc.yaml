@@ -1,11 +1,11 @@
 # DVC does not follow imports, so each stage lists its modules; tests/test_dependencies.py checks
 # the lists. Raw data is reached through the manifests, since DVC does not see through links.
+# Settings are reached through data/settings, which stages/inputs.py writes at the start of a run.
 stages:
   demo:
     cmd: python -m stages.demo
     deps:
       - stages/demo.py
-      - stages/common.py
       - hvna/attention.py
       - hvna/core/console.py
       - hvna/core/errors.py
@@ -27,8 +27,12 @@ stages:
     always_changed: true
     deps:
       - data/raw/demo/generated.json
+    params:
+      - params.yaml:
+      - studies/${study}.yaml:
     outs:
       - data/manifests
+      - data/settings
 
   questions:
     cmd: python -m stages.questions
@@ -54,9 +58,7 @@ stages:
       - hvna/models/names.py
       - data/manifests/questions.json
       - data/manifests/model_name.json
-    params:
-      - checkpoint.path
-      - studies/${study}.yaml: [questions]
+      - data/settings/questions.json
     outs:
       - data/questions.parquet
       - data/answer_key.parquet
@@ -95,8 +97,7 @@ stages:
       - data/manifests/images.json
       - data/manifests/holdout.json
       - data/questions.parquet
-    params:
-      - studies/${study}.yaml: [gaze, features]
+      - data/settings/split.json
     outs:
       - data/split
       - data/images.parquet
@@ -125,10 +126,7 @@ stages:
       - data/manifests/gaze.json
       - data/split/scored.parquet
       - data/images.parquet
-    params:
-      - remap.size
-      - resize
-      - studies/${study}.yaml: [gaze]
+      - data/settings/gaze.json
     outs:
       - data/gaze
 
@@ -152,9 +150,7 @@ stages:
       - hvna/models/names.py
       - data/manifests/features.json
       - data/manifests/model_name.json
-    params:
-      - model.feature
-      - studies/${study}.yaml: [features]
+      - data/settings/convert.json
     outs:
       - data/features
 
@@ -198,12 +194,7 @@ stages:
       - data/manifests/priors.json
       - data/split
       - data/features
-    params:
-      - model.feature
-      - supervision
-      - prior.source
-      - prior.path
-      - studies/${study}.yaml: [gaze, features]
+      - data/settings/targets.json
     outs:
       - data/targets
 
@@ -246,9 +237,7 @@ stages:
       - data/features
       - data/targets/train.parquet
       - data/targets/priors.parquet
-    params:
-      - model.feature
-      - checkpoint
+      - data/settings/train.json
     outs:
       - data/base_model
       - data/base_curves.csv
@@ -286,6 +275,7 @@ stages:
       - data/targets/finetune.parquet
       - data/base_model
       - data/base_curves.csv
+      - data/settings/finetune.json
     outs:
       - data/model
     plots:
@@ -328,9 +318,7 @@ stages:
       - data/images.parquet
       - data/features
       - data/model
-    params:
-      - extract
-      - compute.bf16
+      - data/settings/extract.json
     outs:
       - data/attention.parquet
       - data/predictions.parquet
@@ -353,8 +341,7 @@ stages:
       - hvna/maps/remap.py
       - hvna/maps/store.py
       - data/attention.parquet
-    params:
-      - remap
+      - data/settings/remap.json
     outs:
       - data/remapped
 
@@ -374,8 +361,7 @@ stages:
       - hvna/maps/store.py
       - data/remapped
       - data/gaze
-    params:
-      - resize
+      - data/settings/resize.json
     outs:
       - data/resized
 
@@ -434,9 +420,7 @@ stages:
       - data/model
       - data/attention.parquet
       - data/gaze
-    params:
-      - probe
-      - remap
+      - data/settings/probe.json
     outs:
       - data/probes.parquet
 
@@ -478,10 +462,7 @@ stages:
       - data/remapped
       - data/resized
       - data/probes.parquet
-    params:
-      - study
-      - score
-      - studies/${study}.yaml: [accuracy]
+      - data/settings/score.json
     outs:
       - reports/accuracy.json
       - reports/answers.parquet
@@ -507,6 +488,7 @@ stages:
       - stages/report.py
       - stages/common.py
       - hvna/attention.py
+      - hvna/core/console.py
       - hvna/core/errors.py
       - hvna/core/files.py
       - hvna/core/params.py
@@ -560,6 +542,7 @@ stages:
       - reports/training.csv
       - reports/sweep.csv
       - reports/faithfulness.csv
+      - data/settings/report.json
     outs:
       - reports/index.html
       - reports/figures

@@ -1,6 +1,7 @@
 """The `hvna` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,18 +74,27 @@ def score(
     from hvna.core.preset import GazeSettings
     from hvna.core.settings import validated
     from hvna.report.external import score_folder
+    from hvna.report.publishing import publishing, written_before
 
     columns = dict(pair.partition("=")[::2] for pair in column or ())
     with exit_on_error():
         table = validated(
             {"format": "table", "blur": blur, "columns": columns}, GazeSettings, "options"
         )
-        score_folder(machine, human, out, images, questions, table, size, name)
-        has_earlier_page = (out / "scores_by_question.csv").exists()  # which would now be wrong
-        if report or has_earlier_page:
-            from hvna.page.run_page import write_run_page
+        report = report or "index.html" in written_before(out)  # which would now be wrong
+        with publishing(out) as scratch:
+            verdict = score_folder(machine, human, scratch, images, questions, table, size, name)
+            if report:
+                from hvna.page.run_page import write_run_page
 
-            write_run_page(out, images)
+                write_run_page(scratch, images)
+    print(verdict)
+    if report:
+        _name_page(out)
+
+
+def _name_page(folder: Path) -> None:
+    print(f"Wrote {folder / 'index.html'}, and figures beside it.", file=sys.stderr)
 
 
 @app.command()
@@ -205,6 +215,7 @@ def compare(
             tables = [compare(comparison, metrics), table] if by_type else [table]
             images = images or study_images(comparison.runs[0].notes)
             write_compare_page(comparison, tables, metrics, report, images)
+            _name_page(report)
 
 
 @app.command()

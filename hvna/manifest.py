@@ -1,12 +1,11 @@
 """Content hashes of raw folders. DVC cannot see through links; it can see these."""
 
-import hashlib
 import json
 import time
 from pathlib import Path
 
 from hvna.core.console import progress
-from hvna.core.files import files_under, write_json
+from hvna.core.files import content_hash, files_under, write_json
 
 # File times are coarse, so a file this fresh could change again without its times moving.
 _SETTLED_SECONDS = 2
@@ -37,8 +36,7 @@ class Hasher:
         if known and known[0] == stamp:
             return known[1]
         settled = time.time() - stat.st_ctime > _SETTLED_SECONDS
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = content_hash(path)
         if settled:
             self._known[str(path)] = [stamp, digest]
         return digest

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from hvna.attention import Attention, read_attention
-from hvna.core.files import read_json
+from hvna.core.files import content_hash, read_json
 from hvna.datasets.images import find_image_files, load_rgb
 from hvna.maps.resize import resize
 from hvna.metrics.baselines import centre_map
@@ -50,7 +50,18 @@ class Run:
     @cached_property
     def attention(self) -> dict[str, Attention]:
         """Each question's token weights, boxes and word weights, by question id."""
-        rows, _ = read_attention(self._results.file("../data/attention.parquet"))
+        ours, path = self._results.notes, self._results.file("../data/attention.parquet")
+        if "extract" not in ours:
+            raise LookupError("these results were scored from maps, so they have no tokens")
+        rows, theirs = read_attention(path)
+        # A copy of reports/ finds the workspace's attention beside it, which may be another run's.
+        if ours.get("attention_hash") not in (None, content_hash(path)) or any(
+            ours[key] != theirs[key] for key in ("model", "extract")
+        ):
+            raise LookupError(
+                f"{path} is from another run than {self._results.name}. Load the run by its "
+                "experiment's name, or run it again."
+            )
         return {row.question_id: row for row in rows}
 
     def overlay(self, question_id: str, of: Literal["machine", "human"] = "machine") -> Image.Image:

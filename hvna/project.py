@@ -1,6 +1,7 @@
 """Study folders outside the checkout: making one, and running the installed stages in it."""
 
 import hashlib
+import os
 import runpy
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import yaml
 
 from hvna.core.console import say
 from hvna.core.errors import InputError, some
-from hvna.core.files import read_text, replacing, write_json, write_text
+from hvna.core.files import content_hash, read_text, replacing, write_json, write_text
 
 _LIBRARY = Path(__file__).parent
 # A wheel carries the checkout's pipeline in hvna/template; an editable install is the checkout.
@@ -29,6 +30,7 @@ _COPIED = (
     "reports/training.csv",
     "reports/distributions.csv",
 )
+_WORKING_FILES = {"data/raw/demo", "data/hashes.json", "data/resume"}  # not among DVC's outputs
 _MARK = "# Written by `hvna init`"
 
 
@@ -77,9 +79,7 @@ def _hash_code(stages: dict[str, Any]) -> None:
             root = _LIBRARY.parent if dep.startswith("hvna/") else _TEMPLATE
             for path in sorted([root / dep, *(root / dep).rglob("*")]):
                 if path.is_file() and "__pycache__" not in path.parts:
-                    hashes[path.relative_to(root).as_posix()] = hashlib.sha256(
-                        path.read_bytes()
-                    ).hexdigest()
+                    hashes[path.relative_to(root).as_posix()] = content_hash(path)
         write_json(Path(f"data/code/{name}.json"), hashes)
 
 
@@ -96,6 +96,7 @@ def init(folder: Path) -> None:
     files["dvc.yaml"] = _pipeline()
     if taken := [name for name in files if (folder / name).exists()]:
         raise InputError(f"{folder} already has {some(taken)}. Give a new or empty folder.")
+    _refuse_to_claim(folder, _outputs(files["dvc.yaml"]) | _WORKING_FILES)
     folder.mkdir(parents=True, exist_ok=True)
     _git(folder, "init", "--quiet")
     for name, text in files.items():
@@ -113,11 +114,30 @@ def init(folder: Path) -> None:
     return None
 
 
+def _outputs(pipeline: str) -> set[str]:
+    return {
+        next(iter(entry)) if isinstance(entry, dict) else entry
+        for stage in yaml.safe_load(pipeline)["stages"].values()
+        for kind in ("outs", "metrics", "plots")
+        for entry in stage.get(kind, ())
+    }
+
+
+def _refuse_to_claim(folder: Path, outputs: set[str]) -> None:
+    """DVC deletes a stage's outputs before it runs the stage."""
+    if taken := sorted(name for name in outputs if os.path.lexists(folder / name)):
+        raise InputError(
+            f"{folder} has {some(taken)}, where the pipeline writes; a run would delete that. "
+            "Move it, or give another folder. A study's own data goes in data/raw/<study>/."
+        )
+
+
 def _upgrade(folder: Path, files: dict[str, str]) -> None:
     from ruamel.yaml import YAML  # which keeps the user's comments
 
     pipeline, new = folder / "dvc.yaml", _pipeline()
     if (old := read_text(pipeline)).splitlines()[0] != new.splitlines()[0]:
+        _refuse_to_claim(folder, _outputs(new) - _outputs(old))
         kept = folder / f"dvc.yaml.{hashlib.sha256(old.encode()).hexdigest()[:8]}.old"
         write_text(kept, old)
         write_text(pipeline, new)

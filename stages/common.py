@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from hvna.core.errors import exit_on_error
+from hvna.core.errors import InputError, exit_on_error
+from hvna.core.files import read_json
 from hvna.core.params import Params
-from hvna.core.preset import Study, load_run
+from hvna.core.preset import Study
+from hvna.core.settings import validated
 
 MANIFESTS = Path("data/manifests")
+SETTINGS = Path("data/settings")
 QUESTIONS = Path("data/questions.parquet")
 ANSWER_KEY = Path("data/answer_key.parquet")
 IMAGES = Path("data/images.parquet")
@@ -30,5 +34,12 @@ REPORTS = Path("reports")
 
 
 def run(stage: Callable[[Params, Study], None]) -> None:
+    """With the settings that `inputs` fixed: params.yaml may have been edited since."""
     with exit_on_error():
-        stage(*load_run())
+        if not (path := SETTINGS / "all.json").exists():
+            raise InputError(f"{path} is missing. Run `dvc repro`, or the inputs stage first.")
+        fixed = read_json(path, dict[str, Any])
+        stage(
+            validated(fixed["params"], Params, str(path)),
+            validated(fixed["study"], Study, str(path)),
+        )

@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from hvna.attention import read_attention
-from hvna.core.files import read_json, write_json
+from hvna.core.console import say
+from hvna.core.files import content_hash, read_json, write_json
 from hvna.core.params import Params, ResizeParams
 from hvna.core.preset import Study, raw_folder
 from hvna.core.store import Notes, read_frame, read_table, write_table
@@ -53,12 +54,13 @@ def main(params: Params, study: Study) -> None:
         left_out["predictions_not_graded"] = len(predictions) - len(key.rows)
     probes, notes = read_table(PROBES, "probes")
     notes = {"study": params.study, **machine.notes, "gaze": human.notes["gaze"], **notes}
+    notes["attention_hash"] = content_hash(ATTENTION)
     notes["holdout"], scores = split["holdout"], evaluate(evidence, params.score)
     write_table(REPORTS / "answers.parquet", "answers", graded_answers(key, grades, questions))
-    write_results(REPORTS, scores, left_out, notes, accuracy, probes.to_pandas())
     RunMaps.of(evidence).save(REPORTS / "maps.npz")
     write_json(REPORTS / "accuracy.json", accuracy)
     write_submission(REPORTS / "predictions.json", predictions, key.scorer)
+    say(write_results(REPORTS, scores, left_out, notes, accuracy, probes.to_pandas()))
 
 
 def _evidence(scored: pd.DataFrame, machine: Maps, human: Maps, images: Path) -> Evidence:

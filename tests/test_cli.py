@@ -1,9 +1,12 @@
 import json
+import resource
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from hvna.core.files import write_text
+from hvna.report.publishing import publishing
 from tests.helpers import hvna
 
 
@@ -94,3 +97,51 @@ def test_air_d_centre_baseline(reference, tmp_path):
     _, metrics = score(tmp_path, "--machine", maps, "--human", maps)
     expected = {"rho": 0.641, "jsd": 0.254, "auc": 0.827, "questions": 1454}
     assert {key: metrics["centre"][key] for key in expected} == pytest.approx(expected, abs=5e-4)
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def options(tmp_path):
+    machine, human = np.random.default_rng(0).random((2, 40, 40))
+    return "--machine", save(tmp_path / "m", a=machine), "--human", save(tmp_path / "h", a=human)
+
+
+@pytest.mark.parametrize("scored_before", [False, True])
+def test_a_file_of_the_users_is_never_overwritten(tmp_path, options, scored_before):
+    (out := tmp_path / "out").mkdir()
+    if scored_before:
+        score(out, *options)
+    (out / "summary.csv").write_text("mine")
+    before = files_of(out)
+    result, _ = score(out, *options, "--size", 7)
+    assert "has summary.csv, which this hvna did not write" in result.output
+    assert files_of(out) == before
+    (out / "summary.csv").rename(out / "my summary.csv")
+    assert score(out, *options, "--size", 7)[0].exit_code == 0
+    assert (out / "my summary.csv").read_text() == "mine"
+
+
+def test_files_that_the_new_results_lack_are_removed_if_they_are_ours(tmp_path):
+    for names in (["a", "figures/b", "edited"], ["a"]):
+        with publishing(tmp_path / "out") as scratch:
+            for name in names:
+                write_text(scratch / name, str(names))
+        (tmp_path / "out/edited").write_text("mine")
+    assert {path.name for path in files_of(tmp_path)} == {"a", "edited", ".hvna.json"}
+
+
+def test_a_full_disk_leaves_the_earlier_results_whole(tmp_path, options):
+    score(out := tmp_path / "out", *options)
+    before, limits = files_of(out), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before[out / "scores.parquet"]) - 99, limits[1]))
+    try:
+        results = [score(folder, *options, "--size", 7)[0] for folder in (out, tmp_path / "new")]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"no room to write {out} (" in results[0].output
+    assert files_of(out) == before
+    assert results[1].exit_code == 1
+    assert not (tmp_path / "new").exists()

@@ -8,6 +8,7 @@ import pytest
 from hvna.core.params import RemapParams, ResizeParams
 from hvna.core.preset import DemoSettings, load_study
 from hvna.datasets.demo.generate import generate
+from hvna.datasets.demo.refresh import refresh
 from hvna.datasets.demo.scenes import COLOURS
 from hvna.datasets.images import describe_images, load_rgb
 from hvna.datasets.readers import read_questions
@@ -105,3 +106,22 @@ def test_the_same_seed_gives_the_same_bytes(tmp_path):
         )
         manifests.append(Hasher(tmp_path / "none").manifest(tmp_path / "demo"))
     assert manifests[0] == manifests[1] != manifests[2]
+
+
+def test_drawing_again_never_loses_an_edit(tmp_path):
+    folder, settings = (
+        tmp_path / "demo",
+        DemoSettings(seed=0, train_scenes=2, val_scenes=2, viewers=1),
+    )
+    refresh(folder, settings.model_copy(update={"seed": 1}))
+    refresh(folder, settings)
+    assert list(tmp_path.iterdir()) == [folder]  # unedited data is simply replaced
+    table = folder / "gaze/fixations.csv"
+    table.write_text("mine")
+    (folder / "generated.json").unlink()  # as DVC does
+    refresh(folder, settings)
+    assert table.read_text() == "mine"
+    assert (folder / "generated.json").exists()
+    refresh(folder, settings.model_copy(update={"viewers": 2}))
+    assert "sim2" in table.read_text()
+    assert (tmp_path / "demo-edited-1/gaze/fixations.csv").read_text() == "mine"

@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from stages.inputs import KEYS
 from tests.helpers import ROOT
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
@@ -42,9 +43,9 @@ def test_a_stage_lists_the_params_that_it_reads(name):
     named = "data/manifests/model_name.json" in STAGES[name]["deps"]
     listed = ["params.model.name.", "study.model."] if named else []
     listed += ["params.compute."]  # only bf16 changes results: it is in the plan, and in extract's
-    for entry in STAGES[name].get("params", []):
-        keys = next(iter(entry.values())) if isinstance(entry, dict) else [entry]
-        listed += [f"{'study' if isinstance(entry, dict) else 'params'}.{key}." for key in keys]
+    listed += [f"{key}." for key in KEYS.get(name, [])]
+    assert name == "demo" or f"data/settings/{name}.json" in STAGES[name]["deps"]
+    assert name == "demo" or "params" not in STAGES[name]  # DVC would read them after the stage
     source = (ROOT / f"stages/{name}.py").read_text().partition("def main")[2]
     for used in re.findall(r"\b(?:params|study)(?:\.\w+)+", source):
         assert any(f"{used}.".startswith(key) for key in listed), used

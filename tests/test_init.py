@@ -17,6 +17,23 @@ def test_nothing_of_the_users_is_overwritten(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["params.yaml"]
 
 
+@pytest.mark.parametrize("name", ["data/gaze", "data/model", "reports/figures", "data/raw/demo"])
+def test_a_folder_that_a_run_would_delete_is_refused(tmp_path, name):
+    (tmp_path / name).mkdir(parents=True)
+    assert f"has {name}, where the pipeline writes" in hvna("init", tmp_path).output
+    assert not (tmp_path / "dvc.yaml").exists()
+
+
+def test_an_upgrade_does_not_claim_a_folder_of_the_users(tmp_path):
+    hvna("init", tmp_path)
+    pipeline = tmp_path / "dvc.yaml"
+    old = pipeline.read_text().replace("pipeline ", "pipeline 0", 1).replace("data/settings", "x")
+    pipeline.write_text(old)
+    (tmp_path / "data/settings").mkdir(parents=True)
+    assert "has data/settings, where" in hvna("init", tmp_path).output
+    assert pipeline.read_text() == old
+
+
 def test_an_older_study_is_told_to_upgrade_and_keeps_its_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hvna("init", ".")

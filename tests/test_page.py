@@ -137,13 +137,12 @@ def test_pages_of_score_and_compare_with_no_images(visit, tmp_path, monkeypatch)
     assert "another folder" in hvna("compare", "a", "<i>", "--report", "a").output
 
     # Scoring again leaves nothing of the earlier page, and all that is the user's.
-    page = Path("a/index.html")
-    page.write_text(page.read_text().replace("figures/iou.pdf", "figures/earlier.pdf"))
-    for name in ("earlier.png", "mine.png"):
-        Path("a/figures", name).touch()
-    hvna("score", "--machine", "human", "--human", "human", "--out", "a")
-    assert visit(page).inner_text("h1").startswith("The attention in “human” predicts")
-    assert [Path(f"a/figures/{n}.png").exists() for n in ("earlier", "mine")] == [False, True]
+    Path("a/figures/mine.png").touch()
+    for row in range(2, 30):
+        Path(f"close/{row}.npy").unlink()
+    hvna("score", "--machine", "close", "--human", "human", "--out", "a")
+    assert visit("a/index.html").inner_text("h1").startswith("There are too few images")
+    assert Path("a/figures/mine.png").exists()
 
 
 def test_a_large_gallery_has_the_best_the_worst_and_a_sample():
@@ -171,6 +170,20 @@ def test_a_run_from_python(run):
         loaded.overlay(int(question_id))
 
 
+def test_a_folder_of_results_never_gets_another_runs_attention(study):
+    run_stages()
+    shutil.copytree("reports", "first")
+    assert notebook.load_run("first").attention
+    run_stages("extract.source=rollout", only=["extract"])
+    with pytest.raises(LookupError, match="from another run"):
+        _ = notebook.load_run("first").attention
+    Path("maps").mkdir()
+    np.save("maps/1.npy", np.eye(3))
+    hvna("score", "--machine", "maps", "--human", "maps", "--out", "scored")
+    with pytest.raises(LookupError, match="scored from maps"):
+        _ = notebook.load_run("scored").attention
+
+
 def test_an_overlay_puts_a_map_where_it_belongs(demo):
     white = notebook.overlay(demo / "images/100000.png", np.ones((1, 1))).point(lambda _: 255)
     for picture in (
@@ -191,6 +204,9 @@ def test_explain_with_our_checkpoint(run, monkeypatch):
     )
     assert "training: kreise." in hvna("explain", image, "Kreise?", "--model", "data/model").output
     shutil.copy(image, "new.png")
+    output = hvna("explain", image, "Why?", "--model", "data/model", "--out", "new.png").output
+    assert "did not draw it" in output
+    assert Path("new.png").read_bytes() == Path(image).read_bytes()
     assert (
         "none for image new" in hvna("explain", "new.png", "Why?", "--model", "data/model").output
     )

@@ -7,6 +7,7 @@ import shutil
 
 import pandas as pd
 import pytest
+import yaml
 
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, stages_run
 from tests.tiny_models import save_tiny_blip
@@ -224,3 +225,22 @@ def test_new_gaze_for_scored_questions_does_not_retrain_a_taught_model(checkout)
         "report",
     ]
     assert checkout.metrics["image"]["rho"] != before["image"]["rho"]
+
+
+@pytest.mark.slow
+def test_an_edit_during_a_run_does_not_reach_it_or_its_cache(checkout, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pathlib, sys\n"
+        "if sys.orig_argv[-1] == 'stages.convert':\n"
+        "    path = pathlib.Path('params.yaml')\n"
+        "    path.write_text(path.read_text().replace('\\nseed: 0', '\\nseed: 2'))\n"
+    )
+    params, record = checkout.folder / "params.yaml", checkout.folder / "reports/run.json"
+    edit_yaml(params, model={"feature": "region"})
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        checkout.repro()
+    assert yaml.safe_load(params.read_text())["seed"] == 2
+    assert json.loads(record.read_text())["model"]["seed"] == 0
+    assert "train" in checkout.repro()
+    assert json.loads(record.read_text())["model"]["seed"] == 2

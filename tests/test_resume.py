@@ -135,6 +135,7 @@ def test_with_no_room_each_stage_says_so_and_keeps_what_it_had(study, capsys):
 
 
 def stage_process(name):
+    run_stages(only=["inputs"])
     environment = os.environ | {"PYTHONPATH": f"{Path.cwd()}{os.pathsep}{ROOT}"}
     return subprocess.Popen(
         [sys.executable, "-m", f"stages.{name}"], env=environment, stdout=subprocess.PIPE, text=True

@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import hashlib
 import json
 import os
 import shutil
@@ -75,6 +76,16 @@ def find_file(folder: Path, *patterns: str, fix: str) -> Path:
     return found
 
 
+def content_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    """By each file's path within `folder`."""
+    return {path.relative_to(folder).as_posix(): content_hash(path) for path in files_under(folder)}
+
+
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """UTF-8 or UTF-16 text, gzipped if the name says so."""
     too_large = InputError(f"{path} is past the limit of {max_bytes / 1e9:g} GB. Split it.")
@@ -115,10 +126,19 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.partial")
     _remove(scratch)
     try:
-        yield scratch
-        if scratch.is_dir():
-            _remove(path)
-        scratch.replace(path)
+        with explaining_no_room(path):
+            yield scratch
+            if scratch.is_dir():
+                _remove(path)
+            scratch.replace(path)
+    finally:
+        _remove(scratch)
+
+
+@contextmanager
+def explaining_no_room(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         # Within another scratch folder, the outer path is the one that the user knows.
         if any(parent.suffix == ".partial" for parent in path.parents):
@@ -129,8 +149,6 @@ def replacing(path: Path) -> Iterator[Path]:
             f"there is no room to write {path} ({os.strerror(error.errno)}). Free some space "
             "and run again; `dvc gc --workspace` drops other experiments' outputs."
         ) from error
-    finally:
-        _remove(scratch)
 
 
 def _remove(path: Path) -> None:

@@ -7,7 +7,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from hvna.core.files import files_under
+from hvna.core.files import content_hash, files_under
 
 
 def fingerprint(*inputs: object) -> str:
@@ -18,8 +18,7 @@ def fingerprint(*inputs: object) -> str:
             digest.update(json.dumps(one, sort_keys=True).encode())
             continue
         for path in [one] if one.is_file() else files_under(one):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(content_hash(path).encode())
     return digest.hexdigest()[:24]
 
 

@@ -16,6 +16,7 @@ from hvna.page.writing import Page
 from hvna.report.compare_table import tabulate, verdict
 from hvna.report.comparison import Comparison
 from hvna.report.methods import methods
+from hvna.report.publishing import publishing
 from hvna.report.text_tables import counted
 
 
@@ -29,6 +30,17 @@ def write_compare_page(
     """`tables` are the one by metric and, if asked for, the one by type."""
     if (folder / "scores.parquet").exists():
         raise InputError(f"{folder} holds a run's own results and page. Give another folder.")
+    with publishing(folder) as scratch:
+        _write(comparison, tables, metrics, scratch, images)
+
+
+def _write(
+    comparison: Comparison,
+    tables: list[pd.DataFrame],
+    metrics: Sequence[Metric],
+    folder: Path,
+    images: Path | None,
+) -> None:
     page, gallery = Page(folder, comparison.simulated), _gallery(comparison, images)
     with styled():
         for metric in metrics:

@@ -16,6 +16,7 @@ FORMATS = (".png", ".pdf", ".svg")
 MODEL, HUMAN, FLOOR = "#0072B2", "#D55E00", "#6B7280"
 SERIES = (MODEL, HUMAN, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 HEAT = mpl.colormaps["viridis"]
+_MARK = "Drawn by hvna"
 _WIDER_FONTS = ("Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
 
@@ -48,6 +49,14 @@ def styled() -> Any:
 def save_figure(figure: Figure, path: Path) -> None:
     """The same bytes every time, so that DVC sees no change."""
     form = path.suffix.lower().lstrip(".")
-    timeless = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(form)
+    by_format: dict[str, dict[str, Any]] = {
+        "png": {"Software": _MARK},
+        "pdf": {"Creator": _MARK, "CreationDate": None},
+        "svg": {"Creator": _MARK, "Date": None},
+    }
     with styled(), replacing(path) as scratch:
-        figure.savefig(scratch, format=form, dpi=300, metadata=timeless)
+        figure.savefig(scratch, format=form, dpi=300, metadata=by_format[form])
+
+
+def is_our_figure(path: Path) -> bool:
+    return path.is_file() and _MARK.encode() in path.read_bytes()

@@ -20,7 +20,7 @@ from hvna.models.checkpoint import load_trained, read_record
 from hvna.models.names import PRETRAINED, TRAINED_HERE, resolve_source
 from hvna.models.trained import TrainedModel
 from hvna.models.vocabulary import tokenise
-from hvna.page.drawing import FORMATS, save_figure
+from hvna.page.drawing import FORMATS, is_our_figure, save_figure
 from hvna.page.panels import explanation
 
 
@@ -29,6 +29,8 @@ def explain_image(image: Path, question: str, name: str, reading: ExtractParams,
         raise InputError("the question is empty.")
     if out.suffix.lower() not in FORMATS or (out.exists() and out.samefile(image)):
         raise InputError(f"--out {out} must be a {', '.join(FORMATS)} file other than the image.")
+    if out.exists() and not is_our_figure(out):
+        raise InputError(f"{out} exists, and this hvna did not draw it. Give another --out.")
     pixels = load_rgb(image)
     # An id such as 1 could pick up the prior of a question of the study.
     row = {"question_id": "your question", "image_id": image_id_of(image.name)}

@@ -1,8 +1,6 @@
 """Putting a page and its figures in a folder."""
 
 import io
-import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,14 +44,4 @@ class Page:
         html = templates.get_template(template).render(
             simulated=self.simulated, figures=self.figures, **content
         )
-        if (path := self.folder / "index.html").exists():
-            # A figure that only the earlier page names would pass for one of these results.
-            for name in _figures_of(path.read_text("utf-8", "replace")) - _figures_of(html):
-                for suffix in _SUFFIXES:
-                    (self.folder / f"figures/{name}.{suffix}").unlink(missing_ok=True)
-        write_text(path, html)
-        print(f"Wrote {path}, and figures beside it.", file=sys.stderr)
-
-
-def _figures_of(html: str) -> set[str]:
-    return set(re.findall(r"<code>figures/(\w+)\.pdf<", html))
+        write_text(self.folder / "index.html", html)

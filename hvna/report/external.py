@@ -37,9 +37,8 @@ def score_folder(
     table_settings: GazeSettings,
     size: int,
     name: str | None = None,
-) -> None:
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give a folder for the results.")
+) -> str:
+    """Writes the results into `out`, and returns the verdict's text."""
     with open_evidence(machine, human, images, questions, table_settings, size) as opened:
         evidence, gaze, left_out = opened
         scores, maps = evaluate(evidence), RunMaps.of(evidence)
@@ -49,8 +48,8 @@ def score_folder(
         "resize": evidence.resizing.model_dump(),
         "images_known": bool(questions),
     }
-    write_results(out, scores, left_out, run)
     maps.save(out / "maps.npz")
+    return write_results(out, scores, left_out, run)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hvna.core.console import say
 from hvna.core.errors import InputError
 from hvna.core.files import write_json, write_text
 from hvna.core.store import Notes, write_table
@@ -50,8 +49,11 @@ def write_results(
     run: Notes,
     accuracy: dict[str, Any] | None = None,
     probes: pd.DataFrame | None = None,
-) -> None:
-    """`run` records how the scores were made. `probes` has a row per question."""
+) -> str:
+    """Returns the verdict's text. `run` records how the scores were made.
+
+    A folder opens as a run once it has scores.parquet, so write any other files before this call.
+    """
     images, simulated = scores.questions["image_id"].to_numpy(), run["gaze"].get("simulated", False)
     if not scores.count("image"):
         raise InputError(
@@ -89,9 +91,6 @@ def write_results(
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
     per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
     per_question = per_question.assign(simulated_gaze=simulated)
-    write_table(
-        folder / "scores.parquet", "scores", per_question, **run, leak=metrics.get("leak", {})
-    )
     texts = {"verdict.txt": text + "\n"}
     texts["distributions.csv"] = as_csv(_distributions(scores).assign(simulated_gaze=simulated))
     for name, table in tables.items():
@@ -101,7 +100,10 @@ def write_results(
         write_text(folder / name, content)
     write_json(folder / "run.json", run)
     write_json(folder / "metrics.json", metrics)
-    say(text)
+    write_table(
+        folder / "scores.parquet", "scores", per_question, **run, leak=metrics.get("leak", {})
+    )
+    return text
 
 
 def _distributions(scores: Scores) -> pd.DataFrame:

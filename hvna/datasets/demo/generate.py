@@ -21,6 +21,7 @@ from hvna.datasets.demo.scenes import HEIGHT, WIDTH, Thing, draw, make_scene
 from hvna.datasets.demo.seeing import DESCRIPTOR_WIDTH, MAX_REGIONS, describe, detect
 from hvna.datasets.demo.viewers import look, read
 
+STAMP = "generated.json"  # the one file of the demo that DVC owns
 _GRID = 7
 _IMAGES_PER_FILE = 2000
 # GQA's structural and semantic type of each kind of question.
@@ -57,7 +58,7 @@ def generate(folder: Path, settings: DemoSettings) -> None:
         _dump(scratch / "questions/val_sceneGraphs.json", {s.image_id: _graph(s) for s in val})
         _write_images_and_features(scratch, val + train)
         _write_gaze(scratch / "gaze", val, settings.viewers, gaze_rng)
-        write_json(scratch / "generated.json", settings.model_dump())
+        write_json(scratch / STAMP, settings.model_dump())
     say(f"Drew {len(train) + len(val):,} scenes, with simulated gaze on {len(val):,}.")
 
 
