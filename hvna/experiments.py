@@ -165,6 +165,9 @@ def _committed_params(overrides: list[str]) -> Iterator[list[str]]:
     try:
         write_text(_PARAMS, committed)
         yield [f"{_DATA_ROOT}='{root}'"] if root and root != committed_root else []
+    except KeyboardInterrupt:
+        say("Stopped. Your settings are as they were. To go on, run it again with --replace.")
+        raise
     finally:
         for path in files:
             (_KEPT / path).replace(path)

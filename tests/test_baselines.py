@@ -133,9 +133,11 @@ def test_single_viewers_and_the_ceiling_equal_a_plain_loop(study):
 
 def test_scores_that_other_images_shape_have_no_interval():
     maps, human = np.random.default_rng(0).random((2, 10, 14, 14))
-    rho = summarised(maps, human).xs("rho", level="metric")
+    summary = summarised(maps, human)
+    rho = summary.xs("rho", level="metric")
     assert rho["low"].dropna().index.tolist() == ["image", "centre"]
-    assert rho["lead_low"].dropna().index.tolist() == ["centre", "swapped"]
+    assert rho["lead_low"].dropna().index.tolist() == ["centre"]
+    assert summary.loc["swapped", "information_gain"][["lead_low", "p"]].notna().all()
 
 
 def test_breakdowns(study):

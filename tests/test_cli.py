@@ -145,3 +145,8 @@ def test_a_full_disk_leaves_the_earlier_results_whole(tmp_path, options):
     assert files_of(out) == before
     assert results[1].exit_code == 1
     assert not (tmp_path / "new").exists()
+
+
+def test_images_that_match_no_question_are_not_ignored(tmp_path, options, demo):
+    result, _ = score(tmp_path / "out", *options, "--images", demo / "images")
+    assert "has no file for image a. Add --questions" in result.output

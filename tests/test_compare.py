@@ -51,7 +51,8 @@ def test_runs_are_compared_on_the_questions_that_they_share():
     assert row["p_holm"] < 0.001
     assert table["p"]["rho", "again"] == 1
     assert list(table.index.unique("metric")) == ["information_gain", "cc", "auc", "rho", "jsd"]
-    assert table["p"].count() == 2 * 5
+    assert table["p"].count() == 2 * 4  # the gains were fitted on different questions
+    assert "Score them on the same ones" in hvna("compare", *runs).output
     np.testing.assert_allclose(table["p_holm"], holm(table["p"].to_numpy()), rtol=1e-4)
 
 
@@ -204,3 +205,12 @@ def test_the_verdict_rests_on_information_gain_and_says_where_others_disagree():
     output = hvna("compare", scored("a", HUMAN + NOISE), scored("b", (HUMAN + NOISE) ** 6)).output
     assert "Compared with a, b predicts human attention " in output
     assert "In disagreement with that, b is worse by cc and jsd." in output
+
+
+def test_a_lead_that_only_the_correction_hides_is_explained():
+    runs = scored("a", NOISE[:7], human=HUMAN[:7]), scored("b", HUMAN[:7], human=HUMAN[:7])
+    assert (
+        "not clearly better or worse once p is corrected for 5 tests"
+        in hvna("compare", *runs).output
+    )
+    assert "attention better (" in hvna("compare", *runs, "--metrics", "information_gain").output

@@ -22,7 +22,8 @@ def results(target, seed, model=None, **supervision):
     if target:
         notes["model"]["supervision"] = USUAL | {"target": target} | supervision
     name = "-".join(map(str, (target, seed, *supervision.values())))
-    return Results(name, scores.assign(image_id=np.arange(60) // 2, viewers=0), notes)
+    known = {"image_id": np.arange(60) // 2, "viewers": 0, "ceiling_information_gain": np.nan}
+    return Results(name, scores.assign(**known), notes)
 
 
 RUNS = [results(target, seed) for target in reversed(LEVELS) for seed in (1, 2, 3)]

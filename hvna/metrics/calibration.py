@@ -196,7 +196,9 @@ def calibrate(
         return likelihood
 
     place = climb(score, starts, (len(BLURS), len(OFFSETS)) * len(blurred))
-    return Calibration(place, fit_exponents(features_at(place), gaze, found[place])[0])
+    exponents = fit_exponents(features := features_at(place), gaze, found[place])[0]
+    exponents[:-1] *= [np.ptp(one) > 1e-5 for one in features[:-1]]  # flat maps have no exponent
+    return Calibration(place, exponents)
 
 
 @dataclass(frozen=True)

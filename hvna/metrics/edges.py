@@ -38,4 +38,4 @@ def edge_maps(files: Mapping[str, Path], image_ids: NDArray[Any]) -> ReadRows | 
                 maps[place] = edge_map(load_rgb(files[name]))
 
     in_blocks(draw, len(names), 8)
-    return (lambda rows: maps[places[rows]]) if maps.any() else None
+    return (lambda rows: maps[places[rows]]) if files else None

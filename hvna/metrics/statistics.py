@@ -20,7 +20,7 @@ _UNBOUNDED = Metric(name="any")
 # Resampling scores cannot see that another study would also fit another calibration. Measured on
 # real gaze, that adds a tenth to a gain's spread, and about this many bits over the number of
 # images to a gain near 0. `python -m benchmarks.validity` checks the result.
-_REFIT_FACTOR, _REFIT_BITS = 1.1, 0.15
+REFIT_FACTOR, REFIT_BITS = 1.1, 0.15
 
 
 def _by_image(values: Floats, images: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -79,7 +79,7 @@ def _interval(
     if images < metric.min_images:
         return np.nan, np.nan
     if metric.needs == "calibration":
-        margin = np.hypot(_REFIT_FACTOR * margin, _REFIT_BITS / images)
+        margin = np.hypot(REFIT_FACTOR * margin, REFIT_BITS / images)
     # Equal scores, or differences that are nearly all 0, say nothing about their spread.
     elif margin < 1e-9 or (np.isinf(metric.range[0]) and not_zero < MIN_IMAGES):
         return np.nan, np.nan

@@ -35,11 +35,6 @@ def has_interval(block: str, metric: str) -> bool:
     return block not in ("others", "swapped", "swapped_image")
 
 
-def _lead_has_interval(block: str, metric: str) -> bool:
-    """In a lead over a swap, what a map adds as its own it takes away as a donor's."""
-    return block != "others" and (block, metric) != ("centre", "shuffled_auc")
-
-
 def summarise(scores: Scores) -> pd.DataFrame:
     """A row per (block, metric) that has a score; see `summarise_blocks`."""
     blocks, images = scores.blocks.copy(), scores.questions["image_id"].to_numpy()
@@ -81,7 +76,7 @@ def summarise_blocks(blocks: pd.DataFrame, images: NDArray[Any]) -> pd.DataFrame
     metrics = [metric_named(name).of_differences() for _, name in leads]
     table = pd.DataFrame(leads).rename_axis(columns=["block", "metric"])
     tested = _test(table, images, metrics)
-    invalid = [not _lead_has_interval(*column) for column in leads]
+    invalid = [name != GAIN and not has_interval(block, name) for block, name in leads]
     tested.loc[invalid, ["lead_low", "lead_high", "p"]] = np.nan
     return summary.join(tested)
 

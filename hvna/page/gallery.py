@@ -53,7 +53,7 @@ def choose(ranking: "pd.Series[float]", ends: str) -> tuple[pd.Index, str]:
     """The questions to show, highest first, and a sentence that says which they are."""
     order = ranking.sort_values(ascending=False, kind="stable").index
     if len(order) <= MAX_QUESTIONS:
-        return order, f"All {len(order):,} questions."
+        return order, f"All {len(order):,} questions." if len(order) > 1 else "One question."
     each, defined = MAX_QUESTIONS // 4, int(ranking.count())
     extremes = np.unique(np.r_[:each, max(0, defined - each) : defined])
     others = np.setdiff1d(np.arange(len(order)), extremes)

@@ -162,9 +162,7 @@ def _add_figures(
     page.add(None, "scores", figures.scores(summary))
     caption = f"Each question's {ranking.title}."
     page.add("more", "distribution", figures.distribution(run.scores, ranking), caption)
-    caption = (
-        f"Intersection over union by threshold, with 95% intervals from {IOU.min_images} images."
-    )
+    caption = "Intersection over union by threshold, with 95% intervals where they are valid."
     page.add("more", "iou", figures.overlap(summary), caption)
     for name, groups in accuracy.items():
         if name.endswith("_type") and 1 < len(groups) <= _MAX_GROUPS:

@@ -51,9 +51,10 @@ def difference_of(
     )
     found = estimate_over_seeds(differences, noises, images, metric.of_differences())
     p = max(paired_test(differences.to_frame(), images, _DRAWS)[0], found["p_seeds"])
-    # A share of the ceiling differs exactly when the gain does, so it is not tested again.
-    is_tested = found["images"] >= MIN_IMAGES and metric.name != EXPLAINED.name
-    numbers = found["mean"], found["low"], found["high"], p if is_tested else np.nan
+    numbers = [found["mean"], found["low"], found["high"], p]
+    # A share of the ceiling is the gain on another scale, so it is not tested a second time.
+    if found["images"] < MIN_IMAGES or metric == EXPLAINED:
+        numbers[1:] = [np.nan] * 3
     return dict(zip(DIFFERENCE, numbers, strict=True))
 
 
@@ -80,6 +81,8 @@ def compare(comparison: Comparison, metrics: Sequence[Metric] = MAIN_METRICS) ->
         if values.isna().all(axis=None):
             continue
         rows = [_against_first(values, images, metric, comparison.conditions)]
+        if metric.needs == "calibration" and not comparison.fitted_alike:
+            rows[0][DIFFERENCE] = np.nan
         for block, label in BASELINE_ROWS.items():
             baseline = comparison.baseline(block, metric).where(values.iloc[:, 0].notna())
             if baseline.notna().any():

@@ -40,10 +40,12 @@ def describe_comparison(
 def verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metric]) -> str:
     """Which conditions predict gaze better than the first, by information gain."""
     parts: list[str] = []
-    gains = table[(table["metric"] == INFORMATION_GAIN.name) & table["difference"].notna()]
+    gains = table[(table["metric"] == INFORMATION_GAIN.name) & table["p"].notna()]
     for row in gains.to_dict("records"):
         side = _standing(row, INFORMATION_GAIN)
         words = {1: "better", -1: "worse", 0: "not clearly better or worse"}[side]
+        if not side and (row["difference_low"] > 0 or row["difference_high"] < 0):
+            words += f" once p is corrected for {counted(table['p'].count(), 'test')}"
         words += " by a tiny amount" if side and abs(row["difference"]) < TINY else ""
         bits, bounds, _ = _difference(row, INFORMATION_GAIN.digits)
         size = f"{bits} bits {bounds}".strip()
@@ -52,7 +54,14 @@ def verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metri
         return f"Compared with {comparison.conditions[0].label}, {'; '.join(parts)}."
     if len(comparison.conditions) == 1:
         return "The runs differ only in their seed. To test one against another, label each."
-    cause = "not every run has it" if INFORMATION_GAIN in metrics else "--metrics leaves it out"
+    if INFORMATION_GAIN not in metrics:
+        cause = "--metrics leaves it out"
+    elif not comparison.fitted_alike:
+        cause = "the runs' gains were fitted on different questions. Score them on the same ones"
+    elif table["images"].max() < MIN_IMAGES:
+        cause = f"a test needs {MIN_IMAGES} images"
+    else:
+        cause = "not every run has it"
     return f"There is no verdict: that rests on information gain, and {cause}."
 
 
@@ -152,7 +161,7 @@ def _reading_notes(comparison: Comparison, shown: list[Metric], table: pd.DataFr
             notes[-1] += f" With fewer than {MIN_VIEWERS} viewers a question it is far too low."
     if INFORMATION_GAIN in shown:
         notes += [
-            f"{one.label} does not clearly predict gaze better than its own maps of other images."
+            f"{one.label} does not clearly predict gaze beyond where people usually look."
             for one in comparison.conditions
             if all(
                 run.notes.get("verdict", {}).get("predicts_gaze") == "no sign" for run in one.runs

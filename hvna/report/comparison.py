@@ -15,6 +15,7 @@ from hvna.metrics.catalogue import (
     INFORMATION_GAIN,
     IOU,
     METRICS,
+    MIN_IMAGES,
     Metric,
     metric_named,
 )
@@ -25,6 +26,7 @@ from hvna.report.methods import has_information_gain
 from hvna.report.runs import Results
 from hvna.report.text_tables import listed
 
+_MOST = 0.9
 # What decides how a map or an answer is scored. How a model's map is made may differ.
 _SETTINGS = (
     *(("gaze", key) for key in ("format", "subset", "blur", "screen", "shown")),
@@ -68,6 +70,12 @@ class Comparison:
         return "simulated gaze" if self.simulated else "human attention"
 
     @property
+    def fitted_alike(self) -> bool:
+        """A gain is over its own run's centre bias, so the runs must share most of their gaze."""
+        shared = len(self.scores[self.runs[0].name])
+        return all(shared >= _MOST * len(run.scores) for run in self.runs)
+
+    @property
     def median_viewers(self) -> float:
         return float(_column(self.scores, "viewers").median().max())
 
@@ -90,7 +98,10 @@ class Comparison:
         images = min((table["image_id"] for table in tables.values()), key=pd.Series.nunique)
         if metric == EXPLAINED:
             gains = self.values(INFORMATION_GAIN)[0]
-            values = pd.DataFrame({run: self._explained(gains[run]) for run in gains}, gains.index)
+            values = pd.DataFrame(
+                {run: self._explained(gains[run], self.scores[str(run)]) for run in gains},
+                gains.index,
+            )
         else:
             values = _column(self._having(metric, tables), metric.name, images.index)
         values = values.dropna(axis=1, how="all") * (100 if metric == ACCURACY else 1)
@@ -100,17 +111,17 @@ class Comparison:
         """Each shared question's score under a baseline, from the first run that has it."""
         if metric == EXPLAINED:
             gain = self.baseline(block, INFORMATION_GAIN)
-            return gain * np.nan if block == "ceiling" else self._explained(gain)
+            if block == "ceiling" or gain.isna().all():
+                return gain * np.nan
+            return self._explained(gain, self.scores[str(gain.name)])
         index = self.values(metric)[0].index
         found = _column(self._having(metric, self.scores), f"{block}_{metric.name}", index)
         found = found.dropna(axis=1, how="all")
         return found.iloc[:, 0] if found.shape[1] else pd.Series(np.nan, index)
 
-    def _explained(self, gain: "pd.Series[float]") -> "pd.Series[float]":
-        if gain.isna().all():
-            return gain
-        questions = next(table for table in self.scores.values() if "viewers" in table)
-        return explained(gain, self.baseline("ceiling", INFORMATION_GAIN), questions)
+    @staticmethod
+    def _explained(gain: "pd.Series[float]", scores: pd.DataFrame) -> "pd.Series[float]":
+        return explained(gain, scores[f"ceiling_{INFORMATION_GAIN.name}"], scores)
 
     def _having(self, metric: Metric, tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         return {run.name: tables[run.name] for run in self.runs if not _predates(run, metric)}
@@ -151,7 +162,7 @@ class Comparison:
         ]:
             lines.append(
                 f"Not all questions are shared ({listed(larger)}). Each run's information gain was "
-                "fitted on all of its own."
+                "fitted on all of its own, and the baselines' are the first run's."
             )
         lines += [
             f"{run.name}: {line}" for run in runs for line in describe_leak(run.notes["leak"])
@@ -169,7 +180,7 @@ def _predates(run: Results, metric: Metric) -> bool:
 
 def _needs(metric: Metric) -> str:
     if metric == EXPLAINED:
-        return f"it needs {MIN_VIEWERS} or more viewers a question, who predict each other"
+        return f"it needs {MIN_IMAGES} images, with {MIN_VIEWERS} viewers a question who agree"
     if metric.name.startswith("text_"):
         return "it needs word weights and recorded reading"
     return {

@@ -122,6 +122,8 @@ def _controlled(conditions: dict[Kind, Condition]) -> list[tuple[Kind, Kind]]:
 def effects(comparison: Comparison, metrics: tuple[Metric, ...] = DEFAULT_METRICS) -> pd.DataFrame:
     """A row per condition (`arm`), what it is set `against` (or nothing) and metric."""
     conditions = _group(comparison.runs)
+    if not comparison.fitted_alike:
+        raise InputError("the runs were scored on different questions. Run them on one study.")
     pairs = [(kind, _NONE) for kind in conditions if kind != _NONE] + _controlled(conditions)
     rows = []
     for metric in metrics:

@@ -77,6 +77,11 @@ def open_evidence(
     times = max(math.ceil(GRID / size), RemapParams().size // size if theirs.in_pixels else 1)
     fine_size, resizing = size * times, ResizeParams(size=size)
     files = find_image_files(images, table["image_id"]) if images else {}
+    if images and not files:
+        fix = "Check the folder." if questions else "Add --questions FILE, which names them."
+        raise InputError(
+            f"{images} has no file for image {some(table['image_id'].unique())}. {fix}"
+        )
 
     with tempfile.TemporaryDirectory() as scratch:
         paths = {side: Path(scratch) / f"{side}.npz" for side in ("human", "image")}

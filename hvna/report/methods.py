@@ -2,6 +2,8 @@
 
 from hvna.core.store import Notes
 from hvna.maps.store import GRID
+from hvna.metrics.catalogue import MIN_IMAGES
+from hvna.metrics.statistics import REFIT_BITS, REFIT_FACTOR
 from hvna.report.text_tables import counted, listed
 
 _MODES = {
@@ -9,6 +11,7 @@ _MODES = {
     "finetune": "by fine-tuning",
     "gaze_only": "as its only training",
 }
+_UNTOLD = "cannot tell"
 _ORIGINS = {"air_d": "AiR-D", "mhug": "VQA-MHUG", "hat": "VQA-HAT"}
 
 
@@ -231,24 +234,49 @@ def _gaze(notes: Notes) -> str:
 
 
 def _scores(notes: Notes) -> list[str]:
-    sentences, side = [], notes["resize"]["size"]
-    if fit := notes.get("calibration"):
-        counts = notes["counts"]
-        gaze = "each fixation counting once" if "fixations" in counts else "under the human map"
-        sentences.append(
-            f"Information gain (Kümmerer, Wallis and Bethge 2015) was measured at {GRID}x{GRID} "
-            f"cells, {gaze}, over a centre bias from the gaze on other images. The map's blur, "
-            f"offset and exponent and the centre bias's exponent were fitted by maximum likelihood "
-            f"on the other folds of {fit['folds']} folds of images (medians {fit['blur']:g} cells, "
-            f"{fit['offset']:g}, {fit['gamma']:.2f} and {fit['beta']:.2f})."
-        )
-    covered = "; they do not cover the training seed" if "seed" in notes.get("model", {}) else ""
-    return [
-        *sentences,
-        f"For cc, auc, rho and jsd, maps were compared at {side}x{side} cells after "
-        f"{notes['resize']['method']} resizing: rho is Spearman's correlation with average ranks, "
-        "auc takes the cells above the human map's mean as positives, and jsd is the "
-        "Jensen-Shannon divergence in nats.",
-        "Intervals (95%) are from a bootstrap-t over images, in Wilson's form for bounded scores, "
-        f"and tests are two-sided sign flips of images{covered}.",
+    side, counts = notes["resize"]["size"], notes.get("counts", {})
+    nss = "; nss is the unresized map's mean z-score at the fixations" * ("fixations" in counts)
+    sentences = [
+        *_information_gain(notes),
+        f"Maps were also compared at {side}x{side} cells after {notes['resize']['method']} "
+        "resizing: cc is Pearson's correlation, rho is Spearman's with average ranks, auc takes "
+        "the cells above the human map's mean as positives, and jsd is the Jensen-Shannon "
+        f"divergence in nats{nss}.",
     ]
+    if counts.get("images", MIN_IMAGES) < MIN_IMAGES:
+        return sentences
+    refit = (
+        f"; for information gain they are widened by the factor {REFIT_FACTOR:g} and, in "
+        f"quadrature, by {REFIT_BITS:g} bits over the number of images, to allow for the fit"
+    )
+    sentences.append(
+        "Tests are two-sided sign flips of images. Intervals (95%) are over images: the wider of "
+        "Student's and a symmetric bootstrap-t, in Wilson's form for bounded scores"
+        f"{refit if notes.get('calibration') else ''}."
+    )
+    return sentences + ["They do not cover the training seed."] * ("seed" in notes.get("model", {}))
+
+
+def _information_gain(notes: Notes) -> list[str]:
+    if not (fit := notes.get("calibration")):
+        return []
+    counts, answers = notes["counts"], notes.get("verdict", {})
+    gaze = "each fixation counting once" if "fixations" in counts else "under the human map"
+    found = "medians {blur:g} cells, {offset:g}, {gamma:.2f} and {beta:.2f}".format(**fit)
+    sentences = [
+        f"Information gain (Kümmerer, Wallis and Bethge 2015) was measured at {GRID}x{GRID} cells, "
+        f"{gaze}, over a centre bias from the gaze on other images.",
+        "The map's blur, offset and exponent and the centre bias's exponent were fitted by maximum "
+        f"likelihood in {fit['folds']}-fold cross-validation by image "
+        f"({found if fit['gamma'] else 'the map got no weight in most folds'}).",
+    ]
+    controls = {
+        "predicts_gaze": "its own maps of other images",
+        "depends_on_question": "its maps of the image's other questions",
+        "beyond_edges": "the size of the image's brightness gradient",
+    }
+    if tested := [name for key, name in controls.items() if answers.get(key, _UNTOLD) != _UNTOLD]:
+        sentences.append(f"The model was tested against {listed(tested)}, calibrated likewise.")
+    if counts.get("median_viewers", 0) > 1:
+        sentences.append("The ceiling is the gain of the other viewers' gaze for each viewer's.")
+    return sentences

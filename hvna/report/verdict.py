@@ -186,7 +186,7 @@ def headline(summary: pd.DataFrame, notes: Notes) -> str:
 
 
 def disagreement(summary: pd.DataFrame, predicts: Finding) -> list[str]:
-    """A sentence on the metrics that, beside the centre baseline, suggest the opposite verdict."""
+    """A sentence on the metrics whose test against the centre baseline says the opposite."""
     if predicts.answer == "cannot tell":
         return []
 
@@ -194,7 +194,8 @@ def disagreement(summary: pd.DataFrame, predicts: Finding) -> list[str]:
     for metric in shown_metrics(summary):
         if metric != INFORMATION_GAIN and (centre := row_of(summary, "centre", metric)) is not None:
             ours, theirs = row_of(summary, "image", metric)["mean"], centre["mean"]
-            if ((ours > theirs) == metric.higher_is_better) != predicts.holds:
+            is_ahead = (ours > theirs) == metric.higher_is_better
+            if centre["p"] <= LEVEL and is_ahead != predicts.holds:
                 opposite.append(f"{metric.name} ({ours:z.2f} against {theirs:z.2f})")
     if not opposite:
         return []
