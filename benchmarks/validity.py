@@ -1,8 +1,9 @@
 """`python -m benchmarks.validity`: is the verdict right as often as it says?
 
-Both commands draw small studies from a real one, given as for `hvna score`.
+Each command draws studies from a real one, given as for `hvna score`.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +20,7 @@ from hvna.core.console import progress
 from hvna.core.preset import GazeSettings
 from hvna.maps.store import GRID, ReadRows, Slices
 from hvna.metrics.baselines import gaze_on_other_images, swap_between_images, swap_within_images
-from hvna.metrics.evaluation import Evidence, evaluate
+from hvna.metrics.evaluation import Evidence, evaluate, score_information, swaps_of
 from hvna.metrics.gains import score_gains
 from hvna.metrics.gaze_grid import gaze_grid, on_grid
 from hvna.metrics.information import Information
@@ -165,6 +166,26 @@ def coverage(
             covered = {"score": _covered(found, "mean", "low", "high")}
             covered["lead"] = _covered(found, "lead", "lead_low", "lead_high")
             print(f"{size} images:\n{pd.DataFrame(covered).round(1).to_string()}", flush=True)
+
+
+@app.command()
+def speed(
+    machine: Path,
+    human: Path,
+    images: Path | None = None,
+    questions: Path | None = None,
+    blur: float = 30,
+    times: Annotated[str, typer.Option(help="Multiples of the study's images.")] = "1,10,100",
+) -> None:
+    """The time of all that the verdict fits: the model, every baseline and the ceiling."""
+    with _study(machine, human, images, questions, blur) as whole:
+        names = whole.questions["image_id"].unique().to_numpy()
+        for copies in map(int, times.split(",")):
+            study = draw(whole, np.tile(names, copies))
+            start, ids = time.perf_counter(), study.questions["image_id"].to_numpy()
+            gaze = gaze_grid(study.questions, study.fine["human"], study.fixations)
+            score_information(Information(gaze, ids), study, swaps_of(study.questions))
+            print(f"{len(ids):,} questions: {time.perf_counter() - start:.1f} s", flush=True)
 
 
 def _covered(found: pd.DataFrame, mean: str, low: str, high: str) -> "pd.Series[float]":

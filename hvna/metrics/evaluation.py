@@ -80,13 +80,11 @@ class Scores:
 def evaluate(evidence: Evidence, params: ScoreParams | None = None) -> Scores:
     questions = evidence.questions.reset_index(drop=True)
     images = questions["image_id"].to_numpy()
-    swaps = {"swapped": swap_between_images(images), "swapped_question": swap_within_images(images)}
-    if "question" in questions:
-        swaps["swapped_image"] = swap_within_wordings(images, questions["question"])
+    swaps = swaps_of(questions)
     blocks = _score_pooled(evidence, swaps, params or ScoreParams())
 
     gaze = gaze_grid(questions, evidence.fine["human"], evidence.fixations, evidence.viewer_maps)
-    gains, calibration = _score_information(Information(gaze, images), evidence, swaps)
+    gains, calibration = score_information(Information(gaze, images), evidence, swaps)
     for name, columns in gains.items():
         blocks[name] = pd.concat([columns, blocks.get(name)], axis=1)
     questions["viewers"] = gaze.viewers
@@ -115,6 +113,14 @@ def evaluate(evidence: Evidence, params: ScoreParams | None = None) -> Scores:
     return Scores(questions, _side_by_side(blocks), slices, left_out, sink, metadata)
 
 
+def swaps_of(questions: pd.DataFrame) -> dict[str, Pairs]:
+    images = questions["image_id"].to_numpy()
+    swaps = {"swapped": swap_between_images(images), "swapped_question": swap_within_images(images)}
+    if "question" in questions:
+        swaps["swapped_image"] = swap_within_wordings(images, questions["question"])
+    return swaps
+
+
 def _score_pooled(evidence: Evidence, swaps: dict[str, Pairs], params: ScoreParams) -> Blocks:
     """The metrics that take each map as it is, against all viewers together."""
     questions, human, edges = evidence.questions, evidence.human, evidence.edges
@@ -140,7 +146,7 @@ def _score_pooled(evidence: Evidence, swaps: dict[str, Pairs], params: ScorePara
     return {name: block.join(at_fixations[name]) for name, block in blocks.items()}
 
 
-def _score_information(
+def score_information(
     information: Information, evidence: Evidence, swaps: dict[str, Pairs]
 ) -> tuple[Blocks, dict[str, float]]:
     """The verdict's measures, and the model's calibration as medians over the folds."""

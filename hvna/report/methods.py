@@ -212,8 +212,8 @@ def _study(notes: Notes) -> list[str]:
     if size := notes.get("holdout", {}).get("size"):
         amount = f"{size:.0%} of the images with gaze"
         if size >= 1:
-            amount = f"the images of about {size:,} questions with gaze, or fewer in a small study,"
-        sentences.append(f"The hold-out took {amount} with seed {notes['holdout']['seed']}.")
+            amount = f"the images of about {size:,} questions with gaze, or fewer in a small study"
+        sentences.append(f"The hold-out (seed {notes['holdout']['seed']}) took {amount}.")
     return sentences
 
 
@@ -226,7 +226,7 @@ def _gaze(notes: Notes) -> str:
     elif "median_viewers" in counts:
         made = "were averaged over viewers, with each weighing the same"
     else:
-        made = "were taken as they were given"
+        made = "were read from files"
     if origin := _ORIGINS.get(gaze.get("format")):
         subset = f" ({gaze['subset']})" if gaze.get("subset") else ""
         made = f"came from {origin}{subset} and {made}"
@@ -238,8 +238,9 @@ def _scores(notes: Notes) -> list[str]:
     nss = "; nss is the unresized map's mean z-score at the fixations" * ("fixations" in counts)
     sentences = [
         *_information_gain(notes),
-        f"Maps were also compared at {side}x{side} cells after {notes['resize']['method']} "
-        "resizing: cc is Pearson's correlation, rho is Spearman's with average ranks, auc takes "
+        f"Uncalibrated maps were compared at {side}x{side} cells after "
+        f"{notes['resize']['method']} resizing: cc is Pearson's correlation, "
+        "rho is Spearman's with average ranks, auc takes "
         "the cells above the human map's mean as positives, and jsd is the Jensen-Shannon "
         f"divergence in nats{nss}.",
     ]
