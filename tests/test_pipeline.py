@@ -50,6 +50,7 @@ def test_only_what_reads_a_change_runs_again(checkout, tmp_path):
     assert checkout.metrics["image"]["jsd"] != before["image"]["jsd"]
 
 
+@pytest.mark.slow
 def test_experiments(checkout):
     grid = checkout.metrics
     ran = checkout.experiment("model.feature=region", "remap.kernel=gaussian")
@@ -114,6 +115,7 @@ def test_sources_probes_and_comparing_experiments(checkout):
     assert "neither a folder" in checkout.run("hvna", "compare", "workspace", "nope", ok=False)
 
 
+@pytest.mark.slow
 def test_bad_input_stops_with_one_message_before_training(checkout):
     assert checkout.experiment("model.feature=regoin", ok=False) == ["inputs"]
     assert "error: params.yaml: model.feature: Input should be 'grid'" in checkout.output

@@ -135,6 +135,7 @@ def save_maps(folder, ids, maps, as_png=False):
     return folder
 
 
+@pytest.mark.slow
 def test_half_of_interiors_viewers_explain_the_other_half(reference, tmp_path):
     study = reference / "data/interiors"
     fixations = pd.read_csv(study / "gaze/fixations.csv", dtype=str)
