@@ -75,6 +75,6 @@ def test_a_study_from_the_wheel_reruns_what_an_upgrade_affects(tmp_path, monkeyp
     assert diff["image.rho"]["old"] != diff["image.rho"]["new"] == study.metrics["image"]["rho"]
 
     assert study.repro() == ["code", "inputs"]
-    for name in ("metrics/statistics.py", "page/templates/style.css"):
+    for name in ("report/verdict.py", "page/templates/style.css"):
         (site / "hvna" / name).write_text((site / "hvna" / name).read_text() + "\n")
     assert study.repro() == ["code", "inputs", "score", "report"]
