@@ -1,13 +1,51 @@
-"""The files outside a study's plain folders that a run reads."""
+"""What a run reads: its settings, and the files outside a study's plain folders."""
 
+from functools import reduce
+from operator import getitem
 from pathlib import Path
+from typing import Any
 
 from hvna.core.errors import InputError
+from hvna.core.files import replacing, write_json
 from hvna.core.params import Params
 from hvna.core.preset import Study, raw_folder
 from hvna.features.readers import computed_from_images
 from hvna.hub import model_folder
 from hvna.models.names import TRAINED_HERE, resolve_name, resolve_source
+
+# The settings that DVC keys each stage on, beside those that reach it through a manifest.
+KEYS: dict[str, list[str]] = {
+    "questions": ["params.checkpoint.path", "study.questions"],
+    "split": ["study.gaze", "study.features"],
+    "gaze": ["params.remap.size", "params.resize", "study.gaze"],
+    "convert": ["params.model.feature", "study.features"],
+    "targets": [
+        "params.model.feature",
+        "params.supervision",
+        "params.prior.source",
+        "params.prior.path",
+        "study.gaze",
+        "study.features",
+    ],
+    "train": ["params.model.feature", "params.checkpoint"],
+    "finetune": [],
+    "extract": ["params.extract", "params.compute.bf16"],
+    "remap": ["params.remap"],
+    "resize": ["params.resize"],
+    "probe": ["params.probe", "params.remap"],
+    "score": ["params.study", "params.score", "study.accuracy"],
+    "report": [],
+}
+
+
+def fix_settings(folder: Path, params: Params, study: Study) -> None:
+    """Stages read this copy, so an edit during the run cannot part a result from its key."""
+    values: Any = {"params": params.model_dump(mode="json"), "study": study.model_dump(mode="json")}
+    with replacing(folder) as scratch:
+        write_json(scratch / "all.json", values)
+        for stage, keys in KEYS.items():
+            own = {key: reduce(getitem, key.split("."), values) for key in keys}
+            write_json(scratch / f"{stage}.json", own)
 
 
 def model_files(params: Params, study: Study) -> dict[str, Path]:

@@ -1,44 +1,17 @@
 """Fix the settings of this run, and list the content of all that it reads from outside."""
 
-from functools import reduce
-from operator import getitem
 from pathlib import Path
-from typing import Any
 
 from hvna.core.errors import exit_on_error
 from hvna.core.files import replacing, write_json
 from hvna.core.params import Params
 from hvna.core.preset import Study, load_run, raw_folder
 from hvna.datasets.split import plan_holdout
-from hvna.inputs import feature_files, model_files
+from hvna.inputs import feature_files, fix_settings, model_files
 from hvna.manifest import Hasher
 from hvna.models.names import TRAINED_HERE, resolve_name
 from hvna.training.plan import plan_training
 from stages.common import MANIFESTS, SETTINGS
-
-# The settings that DVC keys each stage on, beside those that reach it through a manifest.
-KEYS: dict[str, list[str]] = {
-    "questions": ["params.checkpoint.path", "study.questions"],
-    "split": ["study.gaze", "study.features"],
-    "gaze": ["params.remap.size", "params.resize", "study.gaze"],
-    "convert": ["params.model.feature", "study.features"],
-    "targets": [
-        "params.model.feature",
-        "params.supervision",
-        "params.prior.source",
-        "params.prior.path",
-        "study.gaze",
-        "study.features",
-    ],
-    "train": ["params.model.feature", "params.checkpoint"],
-    "finetune": [],
-    "extract": ["params.extract", "params.compute.bf16"],
-    "remap": ["params.remap"],
-    "resize": ["params.resize"],
-    "probe": ["params.probe", "params.remap"],
-    "score": ["params.study", "params.score", "study.accuracy"],
-    "report": [],
-}
 
 
 def main(params: Params, study: Study) -> None:
@@ -60,18 +33,7 @@ def main(params: Params, study: Study) -> None:
             manifest = {label: hasher.manifest(path) for label, path in paths.items()}
             write_json(scratch / f"{name}.json", manifest)
     hasher.save()
-    _fix_settings(
-        {"params": params.model_dump(mode="json"), "study": study.model_dump(mode="json")}
-    )
-
-
-def _fix_settings(values: dict[str, Any]) -> None:
-    """Stages read this copy, so an edit during the run cannot part a result from its key."""
-    with replacing(SETTINGS) as scratch:
-        write_json(scratch / "all.json", values)
-        for stage, keys in KEYS.items():
-            own = {key: reduce(getitem, key.split("."), values) for key in keys}
-            write_json(scratch / f"{stage}.json", own)
+    fix_settings(SETTINGS, params, study)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from stages.inputs import KEYS
+from hvna.inputs import KEYS
 from tests.helpers import ROOT
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]

@@ -22,7 +22,7 @@ from hvna.metrics.baselines import (
 from hvna.metrics.gains import GAIN, score_gains
 from hvna.metrics.gaze_grid import gaze_grid, rows_of
 from hvna.metrics.information import Information
-from hvna.metrics.likeness import alike, find_sink, unseen_gaze
+from hvna.metrics.likeness import alike, find_sink, unseen_gaze, varies
 from hvna.metrics.scoring import (
     Blocks,
     Values,
@@ -153,7 +153,7 @@ def score_information(
     shape, uniform = (len(evidence.human), GRID, GRID), evidence.uniform
     centre = np.broadcast_to(centre_map(GRID).astype(np.float32), shape)
     baselines: dict[str, ReadRows] = {"centre": centre.__getitem__}
-    if uniform is not None and (uniform.max((1, 2)) > 1.001 * uniform.min((1, 2))).any():
+    if uniform is not None and varies(uniform).any():
         baselines["uniform"] = evidence.fine["uniform"]  # on a plain grid it is flat
     if evidence.edges is not None:
         baselines["edges"] = evidence.edges

@@ -21,6 +21,11 @@ def alike(maps: NDArray[np.float32], pairs: Pairs) -> pd.DataFrame:
     return per_question(score_pairs(maps, maps, pairs, ("rho",)), pairs[1], len(maps))
 
 
+def varies(maps: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """[N]: whether each map is more than flat."""
+    return np.asarray(maps.max((1, 2)) > 1.001 * maps.min((1, 2)))
+
+
 def find_sink(
     machine: NDArray[np.float32], human: NDArray[np.float32], images: NDArray[np.object_]
 ) -> dict[str, float | str]:
@@ -29,8 +34,7 @@ def find_sink(
     def peaks(maps: NDArray[np.float32]) -> Floats:
         """For each cell, the share of maps that are highest there."""
         highest = maps.max((1, 2), keepdims=True)
-        varies = highest > 1.001 * maps.min((1, 2), keepdims=True)
-        return np.asarray(((maps >= 0.999 * highest) & varies).mean(0))
+        return np.asarray(((maps >= 0.999 * highest) & varies(maps)[:, None, None]).mean(0))
 
     ours, theirs = peaks(machine), peaks(human)
     cell = np.unravel_index(ours.argmax(), ours.shape)

@@ -50,9 +50,11 @@ def explained(
 
     They vary as that ratio does (the delta method), so its interval is that of their mean.
     """
+    if questions["viewers"].median() < MIN_VIEWERS:
+        return gain * np.nan
     gain, ceiling = gain.where(ceiling.notna()), ceiling.where(gain.notna())
     lowest = estimate(ceiling.to_frame(), questions["image_id"].to_numpy(), INFORMATION_GAIN)["low"]
-    if questions["viewers"].median() < MIN_VIEWERS or not lowest.iloc[0] > 0:
+    if not lowest.iloc[0] > 0:
         return gain * np.nan
     share = gain.mean() / ceiling.mean()
     return share + (gain - share * ceiling) / ceiling.mean()

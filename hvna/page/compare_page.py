@@ -31,35 +31,29 @@ def write_compare_page(
     if (folder / "scores.parquet").exists():
         raise InputError(f"{folder} holds a run's own results and page. Give another folder.")
     with publishing(folder) as scratch:
-        _write(comparison, tables, metrics, scratch, images)
-
-
-def _write(
-    comparison: Comparison,
-    tables: list[pd.DataFrame],
-    metrics: Sequence[Metric],
-    folder: Path,
-    images: Path | None,
-) -> None:
-    page, gallery = Page(folder, comparison.simulated), _gallery(comparison, images)
-    with styled():
-        for metric in metrics:
-            if len(rows := tables[0][tables[0]["metric"] == metric.name]):
-                figure = figures.intervals({"": rows.set_index("run")}, metric.heading)
-                page.add(
-                    "scores", f"compare_{metric.name}", figure, metric.sentence, metric != ACCURACY
-                )
-    texts = [tabulate(comparison, table, metrics) for table in tables]
-    write_text(folder / "figures/compare.tex", texts[0].text("latex") + "\n")
-    page.write(
-        "compare.html",
-        title=f"{len(comparison.runs)} runs against {comparison.gaze}",
-        counts=counted(len(next(iter(comparison.scores.values()))), "shared question"),
-        verdict=verdict(comparison, tables[0], metrics),
-        tables=texts,
-        gallery=gallery,
-        methods={run.name: methods(run.notes) for run in comparison.runs},
-    )
+        page, gallery = Page(scratch, comparison.simulated), _gallery(comparison, images)
+        with styled():
+            for metric in metrics:
+                if len(rows := tables[0][tables[0]["metric"] == metric.name]):
+                    figure = figures.intervals({"": rows.set_index("run")}, metric.heading)
+                    page.add(
+                        "scores",
+                        f"compare_{metric.name}",
+                        figure,
+                        metric.sentence,
+                        metric != ACCURACY,
+                    )
+        texts = [tabulate(comparison, table, metrics) for table in tables]
+        write_text(scratch / "figures/compare.tex", texts[0].text("latex") + "\n")
+        page.write(
+            "compare.html",
+            title=f"{len(comparison.runs)} runs against {comparison.gaze}",
+            counts=counted(len(comparison.shared), "shared question"),
+            verdict=verdict(comparison, tables[0], metrics),
+            tables=texts,
+            gallery=gallery,
+            methods={run.name: methods(run.notes) for run in comparison.runs},
+        )
 
 
 def _gallery(comparison: Comparison, images: Path | None) -> Gallery:

@@ -19,9 +19,7 @@ from hvna.metrics.statistics import SeedNoise, estimate, estimate_over_seeds, ho
 from hvna.metrics.summary import has_interval
 from hvna.report.comparison import Comparison
 from hvna.report.conditions import Condition
-from hvna.report.text_tables import (
-    listed,
-)
+from hvna.report.text_tables import listed
 
 _DRAWS = 100_000
 BASELINE_ROWS = {"centre": "(centre baseline)", "edges": "(edges)", "ceiling": "(ceiling)"}
@@ -45,10 +43,8 @@ def difference_of(
     """`ours` minus `theirs`, with its interval and `p`. Runs that share their seeds are paired."""
     first, second = values[ours.names], values[theirs.names]
     parts = [first - second.to_numpy()] if ours.pairs_with(theirs) else [first, second]
-    differences, noises = (
-        first.mean(axis=1) - second.mean(axis=1),
-        [SeedNoise.of(one, images) for one in parts],
-    )
+    differences = first.mean(axis=1) - second.mean(axis=1)
+    noises = [SeedNoise.of(one, images) for one in parts]
     found = estimate_over_seeds(differences, noises, images, metric.of_differences())
     p = max(paired_test(differences.to_frame(), images, _DRAWS)[0], found["p_seeds"])
     numbers = [found["mean"], found["low"], found["high"], p]

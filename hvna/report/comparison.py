@@ -52,7 +52,8 @@ class Comparison:
         self.runs, self.simulated = runs, any(run.notes["gaze"].get("simulated") for run in runs)
         self.conditions = pool_seeds(runs, labels or {})
         self.scores = _on_shared_questions({run.name: run.scores for run in runs})
-        if self.scores[runs[0].name].empty:
+        self.shared = self.scores[runs[0].name].index
+        if self.shared.empty:
             raise InputError("the runs have no question in common. Compare runs of one study.")
         answers = {run.name: run.answers for run in runs if run.answers is not None}
         self.answers = _on_shared_questions(answers) if len(answers) == len(runs) else self.scores
@@ -72,8 +73,7 @@ class Comparison:
     @property
     def fitted_alike(self) -> bool:
         """A gain is over its own run's centre bias, so the runs must share most of their gaze."""
-        shared = len(self.scores[self.runs[0].name])
-        return all(shared >= _MOST * len(run.scores) for run in self.runs)
+        return all(len(self.shared) >= _MOST * len(run.scores) for run in self.runs)
 
     @property
     def median_viewers(self) -> float:
@@ -114,10 +114,9 @@ class Comparison:
             if block == "ceiling" or gain.isna().all():
                 return gain * np.nan
             return self._explained(gain, self.scores[str(gain.name)])
-        index = self.values(metric)[0].index
-        found = _column(self._having(metric, self.scores), f"{block}_{metric.name}", index)
+        found = _column(self._having(metric, self.scores), f"{block}_{metric.name}", self.shared)
         found = found.dropna(axis=1, how="all")
-        return found.iloc[:, 0] if found.shape[1] else pd.Series(np.nan, index)
+        return found.iloc[:, 0] if found.shape[1] else pd.Series(np.nan, self.shared)
 
     @staticmethod
     def _explained(gain: "pd.Series[float]", scores: pd.DataFrame) -> "pd.Series[float]":
@@ -156,7 +155,7 @@ class Comparison:
             lines += [f"Accuracy is under {name_rules(name)}." for name in rules]
             models = (run.notes.get("model", {}) for run in runs)
             lines += dict.fromkeys(line for model in models for line in describe_pretraining(model))
-        shared = len(self.scores[runs[0].name])
+        shared = len(self.shared)
         if larger := [
             f"{len(run.scores):,} in {run.name}" for run in runs if len(run.scores) > shared
         ]:
