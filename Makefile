@@ -2,8 +2,9 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+LOWEST := .venv-lowest/bin/uv pip install --quiet --python .venv-lowest
 
-.PHONY: repro thesis supervision test test-slow lint install
+.PHONY: repro thesis supervision test test-slow test-lowest lint install
 
 repro: $(INSTALLED)
 	@$(BIN)/dvc repro
@@ -28,6 +29,14 @@ test: $(INSTALLED)
 # Whole studies through DVC, and pretrained weights, which it downloads.
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m 'slow or weights' -rsP --show-capture=stdout
+
+# With the oldest version of each dependency that pyproject.toml permits.
+test-lowest:
+	test -x .venv-lowest/bin/uv || { $(PYTHON) -m venv .venv-lowest && .venv-lowest/bin/pip install --quiet uv; }
+	$(LOWEST) --resolution lowest-direct --requirements pyproject.toml --extra pretrained
+	$(LOWEST) hypothesis openpyxl playwright pypdf pytest scikit-learn
+	$(LOWEST) --no-deps --editable .
+	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -50,13 +50,17 @@ stages:
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
       - hvna/datasets/readers.py
+      - hvna/datasets/records.py
       - hvna/datasets/spreadsheet.py
       - hvna/datasets/table.py
+      - hvna/datasets/table_files.py
       - hvna/datasets/vqa.py
       - hvna/datasets/vqa_text.py
+      - hvna/guards.py
       - hvna/hub.py
       - hvna/models/names.py
       - data/manifests/questions.json
+      - data/manifests/images.json
       - data/manifests/model_name.json
       - data/settings/questions.json
     outs:
@@ -80,6 +84,7 @@ stages:
       - hvna/datasets/questions.py
       - hvna/datasets/split.py
       - hvna/datasets/spreadsheet.py
+      - hvna/datasets/table_files.py
       - hvna/features/h5.py
       - hvna/features/per_image.py
       - hvna/features/readers.py
@@ -88,10 +93,12 @@ stages:
       - hvna/features/torch_files.py
       - hvna/features/tsv.py
       - hvna/gaze
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
+      - hvna/metrics/edges.py
       - data/manifests/gaze.json
       - data/manifests/features.json
       - data/manifests/images.json
@@ -118,12 +125,17 @@ stages:
       - hvna/datasets/questions.py
       - hvna/datasets/split.py
       - hvna/datasets/spreadsheet.py
+      - hvna/datasets/table_files.py
       - hvna/gaze
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
+      - hvna/metrics/edges.py
       - data/manifests/gaze.json
+      - data/manifests/images.json
+      - data/questions.parquet
       - data/split/scored.parquet
       - data/images.parquet
       - data/settings/gaze.json
@@ -146,6 +158,7 @@ stages:
       - hvna/datasets/images.py
       - hvna/device.py
       - hvna/features
+      - hvna/guards.py
       - hvna/hub.py
       - hvna/models/names.py
       - data/manifests/features.json
@@ -171,6 +184,7 @@ stages:
       - hvna/datasets/questions.py
       - hvna/datasets/split.py
       - hvna/datasets/spreadsheet.py
+      - hvna/datasets/table_files.py
       - hvna/features/h5.py
       - hvna/features/per_image.py
       - hvna/features/readers.py
@@ -179,12 +193,14 @@ stages:
       - hvna/features/torch_files.py
       - hvna/features/tsv.py
       - hvna/gaze
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
       - hvna/metrics/baselines.py
       - hvna/metrics/cells.py
+      - hvna/metrics/edges.py
       - hvna/metrics/maps.py
       - hvna/metrics/words.py
       - hvna/teaching
@@ -192,6 +208,7 @@ stages:
       - data/manifests/features.json
       - data/manifests/images.json
       - data/manifests/priors.json
+      - data/questions.parquet
       - data/split
       - data/features
       - data/settings/targets.json
@@ -213,6 +230,7 @@ stages:
       - hvna/distributed.py
       - hvna/features/store.py
       - hvna/features/torch_files.py
+      - hvna/guards.py
       - hvna/hub.py
       - hvna/metrics/accuracy.py
       - hvna/models/answering.py
@@ -254,6 +272,7 @@ stages:
       - hvna/device.py
       - hvna/distributed.py
       - hvna/features/store.py
+      - hvna/guards.py
       - hvna/metrics/accuracy.py
       - hvna/models/answering.py
       - hvna/models/batch.py
@@ -294,6 +313,7 @@ stages:
       - hvna/device.py
       - hvna/distributed.py
       - hvna/features/store.py
+      - hvna/guards.py
       - hvna/hub.py
       - hvna/metrics/accuracy.py
       - hvna/models/answering.py
@@ -336,6 +356,7 @@ stages:
       - hvna/core/preset.py
       - hvna/core/settings.py
       - hvna/core/store.py
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/remap.py
@@ -356,6 +377,7 @@ stages:
       - hvna/core/preset.py
       - hvna/core/settings.py
       - hvna/core/store.py
+      - hvna/guards.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
@@ -382,6 +404,7 @@ stages:
       - hvna/datasets/questions.py
       - hvna/device.py
       - hvna/features/store.py
+      - hvna/guards.py
       - hvna/hub.py
       - hvna/maps
       - hvna/metrics/accuracy.py
@@ -437,15 +460,25 @@ stages:
       - hvna/core/preset.py
       - hvna/core/settings.py
       - hvna/core/store.py
+      - hvna/datasets/gqa.py
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
+      - hvna/datasets/readers.py
+      - hvna/datasets/records.py
+      - hvna/datasets/spreadsheet.py
       - hvna/datasets/submissions.py
+      - hvna/datasets/table.py
+      - hvna/datasets/table_files.py
+      - hvna/datasets/vqa.py
       - hvna/datasets/vqa_text.py
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py
       - hvna/maps/store.py
       - hvna/metrics
+      - hvna/report/account.py
+      - hvna/report/accuracy.py
       - hvna/report/cautions.py
       - hvna/report/methods.py
       - hvna/report/results.py
@@ -497,6 +530,7 @@ stages:
       - hvna/core/store.py
       - hvna/datasets/images.py
       - hvna/datasets/questions.py
+      - hvna/guards.py
       - hvna/maps/paint.py
       - hvna/maps/parallel.py
       - hvna/maps/resize.py

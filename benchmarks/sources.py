@@ -14,7 +14,7 @@ from hvna.core.params import ExtractParams, RemapParams, ResizeParams
 from hvna.core.preset import GazeSettings, QuestionSettings
 from hvna.datasets.images import describe_images, find_image_files
 from hvna.datasets.readers import read_questions
-from hvna.gaze.readers import read_gaze
+from hvna.gaze.readers import open_gaze, read_gaze
 from hvna.hub import Pretrained
 from hvna.maps.remap import remap
 from hvna.maps.resize import resize
@@ -46,7 +46,8 @@ def main(
         partial(describe_images, study / "images"),
         GazeSettings(format="table", blur=blur),
     )
-    gaze = read_gaze(study / "gaze", settings, questions, sizes, painting.size, scored)
+    opened = open_gaze(study / "gaze", settings, questions)
+    gaze = read_gaze(opened, settings, questions, study / "images", sizes, painting.size, scored)
     files = find_image_files(study / "images", images)
     model = PretrainedModel(Pretrained.find("MODEL", name, PRETRAINED), files, ExtractParams())
     sources = sorted(placed_sources(model.family), reverse=True)

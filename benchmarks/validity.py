@@ -25,7 +25,7 @@ from hvna.metrics.gains import score_gains
 from hvna.metrics.gaze_grid import gaze_grid, on_grid
 from hvna.metrics.information import Information
 from hvna.metrics.summary import summarise, summarise_blocks
-from hvna.report.external import open_evidence
+from hvna.report.external import Inputs, gaze_format, open_evidence
 from hvna.report.verdict import findings
 
 app = typer.Typer(add_completion=False)
@@ -36,8 +36,8 @@ Sizes = Annotated[str, typer.Option(help="The numbers of images in a drawn study
 def _study(
     machine: Path, human: Path, images: Path | None, questions: Path | None, blur: float
 ) -> Iterator[Evidence]:
-    settings = GazeSettings(format="table", blur=blur)
-    with open_evidence(machine, human, images, questions, settings, 14) as (evidence, _, _):
+    settings = GazeSettings.model_validate({"format": gaze_format(human), "blur": blur})
+    with open_evidence(Inputs(machine, human, images, questions, settings)) as (evidence, _, _):
         in_memory = {name: read(slice(None)).__getitem__ for name, read in evidence.fine.items()}
         yield replace(evidence, fine=in_memory)
 

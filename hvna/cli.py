@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hvna.core.errors import exit_on_error
+from hvna.core.errors import InputError, exit_on_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -15,6 +15,14 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option(
         "--set-param", "-S", metavar="KEY=VALUE", help="As for `dvc exp run`, but not saved."
+    ),
+]
+GradingRules = Annotated[
+    Literal["original", "current", "exact", "relaxed"] | None,
+    typer.Option(
+        "--rules",
+        help="VQA's scorer before March 2021 or, by default, since. ChartQA's default is relaxed, "
+        "and your own table's is exact.",
     ),
 ]
 
@@ -55,13 +63,31 @@ def score(
     questions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Each question's image.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set-param",
+            "-S",
+            metavar="gaze.KEY=VALUE",
+            help="What the gaze's files do not say: files, columns.NAME, units, origin, time_unit, "
+            "screen, shown, blur, or blur_degrees with pixels_per_degree.",
+        ),
+    ] = None,
     blur: Annotated[
-        float, typer.Option(metavar="PIXELS", help="For fixations: the Gaussian's sigma.")
-    ] = 30,
+        float | None,
+        typer.Option(metavar="PIXELS", help="For fixations: the Gaussian's sigma; else 30."),
+    ] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="For fixations: a column that has another name."),
     ] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The model's answers, to grade.")
+    ] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The true answers, if not in --questions.")
+    ] = None,
+    rules: GradingRules = None,
     name: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The model's, if not that of its folder.")
     ] = None,
@@ -71,19 +97,22 @@ def score(
     ] = False,
 ) -> None:
     """Say whether any model's maps predict gaze, and score them beside the baselines."""
-    from hvna.core.preset import GazeSettings
-    from hvna.core.settings import validated
-    from hvna.report.external import score_folder
-    from hvna.report.publishing import publishing, written_before
-
-    columns = dict(pair.partition("=")[::2] for pair in column or ())
     with exit_on_error():
-        table = validated(
-            {"format": "table", "blur": blur, "columns": columns}, GazeSettings, "options"
-        )
+        from hvna.core.preset import gaze_from_options
+        from hvna.report.external import Answers, Inputs, gaze_format, score_folder
+        from hvna.report.publishing import publishing, written_before
+
+        short = [f"gaze.columns.{pair}" for pair in column or ()]
+        short += [] if blur is None else [f"gaze.blur={blur}"]
+        gaze = gaze_from_options(gaze_format(human), [*short, *(overrides or ())])
+        inputs, answers = Inputs(machine, human, images, questions, gaze, size), None
+        if predictions and questions:
+            answers = Answers(predictions, annotations or questions, rules)
+        elif predictions or annotations or rules:
+            raise InputError("grading needs both --predictions and --questions. Add them.")
         report = report or "index.html" in written_before(out)  # which would now be wrong
         with publishing(out) as scratch:
-            verdict = score_folder(machine, human, scratch, images, questions, table, size, name)
+            verdict = score_folder(inputs, scratch, name, answers)
             if report:
                 from hvna.page.run_page import write_run_page
 
@@ -101,17 +130,12 @@ def _name_page(folder: Path) -> None:
 def accuracy(
     annotations: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="VQA's annotations, GQA's questions, or your own table."),
+        typer.Option(metavar="FILE", help="VQA's, GQA's, ChartQA's, TextVQA's, VizWiz's or yours."),
     ],
     predictions: Annotated[
-        Path, typer.Option(metavar="FILE", help="In VQA's or GQA's submission format.")
+        Path, typer.Option(metavar="FILE", help="A submission file, LLaVA's JSONL, or a table.")
     ],
-    rules: Annotated[
-        Literal["original", "current", "exact", "relaxed"],
-        typer.Option(
-            help="VQA's scorer before or since March 2021; for your table, ChartQA's relaxed."
-        ),
-    ] = "current",
+    rules: GradingRules = None,
     choices: Annotated[
         Path | None, typer.Option(metavar="FILE", help="GQA's, for validity and plausibility.")
     ] = None,

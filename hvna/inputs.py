@@ -10,7 +10,7 @@ from hvna.core.files import replacing, write_json
 from hvna.core.params import Params
 from hvna.core.preset import Study, raw_folder
 from hvna.features.readers import computed_from_images
-from hvna.hub import model_folder
+from hvna.hub import adapter_base, model_folder
 from hvna.models.names import TRAINED_HERE, resolve_name, resolve_source
 
 # The settings that DVC keys each stage on, beside those that reach it through a manifest.
@@ -61,7 +61,10 @@ def model_files(params: Params, study: Study) -> dict[str, Path]:
     given = {param: path.expanduser() for param, path in files.items() if path}
     _refuse_unused(name, params)
     if name not in TRAINED_HERE:
-        return {"model.name": folder} if (folder := model_folder(name)) else {}
+        folder = model_folder(name)
+        base = adapter_base(folder) if folder else None
+        folders = {"model.name": folder, "its base": model_folder(base) if base else None}
+        return {label: path for label, path in folders.items() if path}
     resolve_source(name, params.extract)
     if params.prior.path and not params.prior.path.expanduser().is_dir():
         raise InputError(f"params.yaml: prior.path: {params.prior.path} is not a folder.")

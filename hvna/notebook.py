@@ -12,6 +12,7 @@ from PIL import Image
 from hvna.attention import Attention, read_attention
 from hvna.core.files import content_hash, read_json
 from hvna.datasets.images import find_image_files, load_rgb
+from hvna.gaze.map_files import is_picture_shaped
 from hvna.maps.resize import resize
 from hvna.metrics.baselines import centre_map
 from hvna.metrics.scoring import score_pairs
@@ -92,22 +93,31 @@ def load_run(name: str | Path = "workspace", images: str | Path | None = None) -
 def score(machine: ArrayLike, human: ArrayLike, size: int = 14) -> pd.DataFrame:
     """A row of scores for each pair of maps, with the centre baseline's as `centre_rho` and so on.
 
-    Maps are [N, H, W], or one [H, W]. They may have any size and are compared at `size` cells a
-    side. An undefined score is NaN.
+    Maps are [N, H, W], one [H, W], or a list of maps of any sizes. They are compared at `size`
+    cells a side. An undefined score is NaN.
     """
-    ours, theirs = (np.asarray(maps, np.float64) for maps in (machine, human))
-    ours, theirs = (maps[None] if maps.ndim == 2 else maps for maps in (ours, theirs))
-    if ours.ndim != 3 or theirs.ndim != 3 or len(ours) != len(theirs):
-        raise ValueError(
-            f"give as many machine as human maps [N, H, W], not {ours.shape} and {theirs.shape}"
-        )
-    if (ours < 0).any() or (theirs < 0).any():
-        raise ValueError("a map has negative values; give attention weights, not logits")
-    gaze = resize(theirs, size)
-    scores = score_pairs(resize(ours, size), gaze)
+    ours, gaze = _resized(machine, size), _resized(human, size)
+    if len(ours) != len(gaze):
+        raise ValueError(f"give as many machine as human maps, not {len(ours)} and {len(gaze)}")
+    scores = score_pairs(ours, gaze)
     return scores.join(
         score_pairs(centre_map(size)[None], gaze).where(scores.notna()).add_prefix("centre_")
     )
+
+
+def _resized(maps: Any, size: int) -> NDArray[np.float32]:
+    """[N, size, size]"""
+    if isinstance(maps, list | tuple) and len({np.shape(one) for one in maps}) > 1:
+        return np.concatenate([_resized(one, size) for one in maps])
+    values = np.asarray(maps, np.float64)
+    if values.ndim not in (2, 3) or not is_picture_shaped(values.shape[-2:]):
+        raise ValueError(
+            f"maps of shape {values.shape} are not [N, H, W] or [H, W] of a picture; reshape a row "
+            "of tokens to the image's rows and columns, such as (576,) to (24, 24)"
+        )
+    if (values < 0).any():
+        raise ValueError("a map has negative values; give attention weights, not logits")
+    return resize(values.reshape(-1, *values.shape[-2:]), size)
 
 
 def overlay(image: str | Path | Image.Image, attention: ArrayLike) -> Image.Image:

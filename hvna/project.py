@@ -30,7 +30,8 @@ _COPIED = (
     "reports/training.csv",
     "reports/distributions.csv",
 )
-_WORKING_FILES = {"data/raw/demo", "data/hashes.json", "data/resume"}  # not among DVC's outputs
+# Not among DVC's outputs
+_WORKING_FILES = {"data/raw/demo", "data/hashes.json", "data/stamps.json", "data/resume"}
 _MARK = "# Written by `hvna init`"
 
 

@@ -9,6 +9,7 @@ from hvna.core.files import read_json
 from hvna.core.params import Params
 from hvna.core.preset import Study
 from hvna.core.settings import validated
+from hvna.guards import refuse_changed_inputs
 
 MANIFESTS = Path("data/manifests")
 SETTINGS = Path("data/settings")
@@ -43,3 +44,4 @@ def run(stage: Callable[[Params, Study], None]) -> None:
             validated(fixed["params"], Params, str(path)),
             validated(fixed["study"], Study, str(path)),
         )
+        refuse_changed_inputs(Path(stage.__code__.co_filename).stem)

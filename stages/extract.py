@@ -9,7 +9,7 @@ from hvna.core.resume import Journal
 from hvna.core.store import write_table
 from hvna.datasets.images import load_images
 from hvna.datasets.questions import load_questions
-from hvna.models.extract import extract, gather
+from hvna.models.extract import count_cut_off, extract, gather
 from hvna.models.opening import open_model
 from stages.common import (
     ATTENTION,
@@ -42,7 +42,8 @@ def _extract(params: Params, study: Study) -> None:
     extract(model, questions, images, with_gaze, journal)
     if distributed.rank() == 0:
         predictions, attention = gather(questions, journal)
-        write_table(PREDICTIONS, "predictions", predictions, model=notes["model"])
+        cut_off = count_cut_off(journal)
+        write_table(PREDICTIONS, "predictions", predictions, model=notes["model"], cut_off=cut_off)
         write_attention(ATTENTION, attention, **notes)
         journal.discard()
         say(

@@ -7,6 +7,7 @@ from hvna.core.files import replacing, write_json
 from hvna.core.params import Params
 from hvna.core.preset import Study, load_run, raw_folder
 from hvna.datasets.split import plan_holdout
+from hvna.guards import refuse_foreign_files, stamp_inputs
 from hvna.inputs import feature_files, fix_settings, model_files
 from hvna.manifest import Hasher
 from hvna.models.names import TRAINED_HERE, resolve_name
@@ -15,6 +16,7 @@ from stages.common import MANIFESTS, SETTINGS
 
 
 def main(params: Params, study: Study) -> None:
+    refuse_foreign_files()
     parts = {"model": model_files(params, study), "features": feature_files(params, study)}
     for name in ("questions", "images", "gaze"):
         parts[name] = {name: raw_folder(params, study, name)}
@@ -23,6 +25,7 @@ def main(params: Params, study: Study) -> None:
     plan = (
         plan_training(name, params, study).model_dump(mode="json") if name in TRAINED_HERE else {}
     )
+    stamp_inputs(parts)
     hasher = Hasher(Path("data/hashes.json"))
     with replacing(MANIFESTS) as scratch:
         # Stages depend on these, not on the params, so `auto` and its meaning share a cache.

@@ -11,7 +11,8 @@ from stages.common import ANSWER_KEY, QUESTIONS, run
 
 def main(params: Params, study: Study) -> None:
     trains = is_trained_here(params.model.name, study.model) and not params.checkpoint.path
-    questions, key = read_questions(raw_folder(params, study, "questions"), study.questions, trains)
+    folder, images = raw_folder(params, study, "questions"), raw_folder(params, study, "images")
+    questions, key = read_questions(folder, study.questions, trains, images)
     evaluated = in_split(questions, "eval")
     save_questions(QUESTIONS, questions)
     key.save(ANSWER_KEY)

@@ -9,15 +9,16 @@ from hvna.core.preset import Study, raw_folder
 from hvna.datasets.images import describe_images, save_images
 from hvna.datasets.questions import load_questions, save_questions
 from hvna.datasets.split import plan_holdout
-from hvna.features.readers import image_sizes
+from hvna.features.readers import image_sizes, left_out_of_vgg
 from hvna.gaze.readers import join_gaze, open_gaze
 from stages.common import IMAGES, QUESTIONS, SPLIT, run
 
 
 def main(params: Params, study: Study) -> None:
-    source = open_gaze(raw_folder(params, study, "gaze"), study.gaze)
-    holdout = plan_holdout(params, study)
-    roles, scored, left_out = join_gaze(source, load_questions(QUESTIONS), holdout)
+    questions, holdout = load_questions(QUESTIONS), plan_holdout(params, study)
+    source = open_gaze(raw_folder(params, study, "gaze"), study.gaze, questions)
+    lacking = left_out_of_vgg(raw_folder(params, study, "features"), study.features, questions)
+    roles, scored, left_out = join_gaze(source, questions, holdout, lacking)
     sizes = partial(image_sizes, raw_folder(params, study, "features"), study.features)
     folder = raw_folder(params, study, "images")
     save_images(IMAGES, describe_images(folder, roles.evaluation["image_id"], sizes))

@@ -13,20 +13,21 @@ from hvna.datasets.questions import load_questions
 from hvna.datasets.split import require_teaching
 from hvna.features.readers import image_sizes
 from hvna.features.store import kinds_of, open_stores
-from hvna.gaze.readers import read_gaze
+from hvna.gaze.readers import open_gaze, read_gaze
 from hvna.gaze.source import Gaze
 from hvna.teaching.lesson import needs_gaze, plan_lessons
 from hvna.teaching.prior_files import read_priors
 from hvna.teaching.targets import MAP_SIZE, make_targets
-from stages.common import EVALUATION, FEATURES, SCORED, TARGETS, TEACHING, TRAINING, run
+from stages.common import EVALUATION, FEATURES, QUESTIONS, SCORED, TARGETS, TEACHING, TRAINING, run
 
 
 def main(params: Params, study: Study) -> None:
     def gaze_of(questions: pd.DataFrame) -> Gaze:
         sizes = partial(image_sizes, raw_folder(params, study, "features"), study.features)
-        images = partial(describe_images, raw_folder(params, study, "images"), feature_sizes=sizes)
-        folder = raw_folder(params, study, "gaze")
-        return read_gaze(folder, study.gaze, questions, images, MAP_SIZE, ResizeParams(size=2))
+        folder, scored = raw_folder(params, study, "images"), ResizeParams(size=2)
+        images = partial(describe_images, folder, feature_sizes=sizes)
+        source = open_gaze(raw_folder(params, study, "gaze"), study.gaze, load_questions(QUESTIONS))
+        return read_gaze(source, study.gaze, questions, folder, images, MAP_SIZE, scored)
 
     stores = partial(open_stores, FEATURES, kinds_of(params.model.feature))
     targets, priors, about, about_priors = pd.DataFrame(), pd.DataFrame(), Notes(), Notes()

@@ -15,11 +15,19 @@ features:
   cells: 7
   detector: facebook/detr-resnet-50
 gaze:
-  format: table
-  blur: 30 # sigma in image pixels; about one degree of visual angle is usual
-  columns: {}
+  format: table # fixations, in your own table or a tracker's export; or maps
+  blur: null # sigma in image pixels, 30 if null; one degree of visual angle is usual
+  blur_degrees: null # in place of blur, with
+  pixels_per_degree: null # of the screen
+  # The rest is only for what the files do not say; see docs/custom.md.
+  files: null # where ids are in the files' names, such as "rec_{viewer}_fix_{question_id}.tsv"
+  columns: {} # ours to yours, such as {duration: T}
+  units: null # pixels or fractions
+  origin: null # top_left, bottom_left or centre
+  time_unit: null # s, ms, us or ns
   screen: null # [width, height], if x and y are on the screen and not on the image
   shown: null # then how the image was shown: centred, fitted or stretched
+  check_frame: true # refuse positions or a blur that are plainly wrong
 mcan:
   size: small
   box_features: true

@@ -146,7 +146,7 @@ def test_gqa_by_hand(tmp_path):
         ([{"questionId": 1, "prediction": "a"}], "no answer to question 01"),
         ([{"questionId": "01", "prediction": "a"}] * 2, "answers question 01 twice"),
         ([{"questionId": "01"}], "entry 1 needs"),
-        ({"01": "a"}, "expected layout"),
+        ({"01": ["a"]}, "expected layout"),
     ],
 )
 def test_bad_predictions(tmp_path, entries, message):

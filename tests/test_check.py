@@ -1,8 +1,11 @@
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from tests import miniatures
+from tests import exports, miniatures
 from tests.helpers import ROOT, hvna
 from tests.tiny_models import save_tiny_blip
 
@@ -41,7 +44,7 @@ def test_what_does_not_join_is_named(raw):
     result = hvna("check", "-S", "study=vqa2-mhug", "-S", "model.feature=both")
     assert "all 5 images that the questions ask about" in result.output
     assert "1 of the 5 images that the questions ask about are missing: 73" in result.output
-    assert "left out, questions without gaze: 1" in result.output
+    assert "Left out, questions without gaze: 1" in result.output
     result = hvna("check", "-S", "study=vqa2-mhug", "-S", f"model.name={raw}")
     assert "could not be loaded" in result.output
     assert "2 of the 2 images" in result.output
@@ -64,5 +67,48 @@ def test_taskvis(raw, reference):
     raw.mkdir(parents=True)
     (raw / "custom").symlink_to(reference / "data/taskvis")
     result = hvna("check", "-S", "study=custom", "-S", f"model.name={save_tiny_blip(raw / 'blip')}")
-    assert "57,335 fixations of 47 viewers, with no durations" in result.output
+    assert "57,335 fixations of 47 viewers. No durations are used" in result.output
     assert result.exit_code == 0
+
+
+@pytest.fixture
+def custom(raw):
+    """The command that checks a study of a Tobii export, a workbook of questions and a model."""
+    for name in ("questions", "images"):
+        (raw / "custom" / name).mkdir(parents=True)
+    exports.pro_lab(raw / "custom/gaze")
+    for name in exports.QUESTIONS["image_id"]:
+        Image.new("RGB", exports.SIZE, "white").save(raw / f"custom/images/{name}.png")
+    table = exports.QUESTIONS.rename(columns={"image_id": "image"}).assign(question="Where?")
+    table.to_excel(raw / "custom/questions/q.xlsx")
+    return ["check", "-Sstudy=custom", f"-Smodel.name={save_tiny_blip(raw / 'blip')}"]
+
+
+def test_the_gaze_is_drawn_even_where_its_frame_is_refused(custom):
+    result = hvna(*custom, "-Sstudies/custom.yaml:gaze.blur=1")
+    assert (result.exit_code, "far from one degree" in result.output) == (1, True)
+    pixels = np.asarray(Image.open("reports/gaze_check.png").convert("RGB"), int)
+    assert (pixels[..., 0] - pixels[..., 2] > 100).sum() > 16 * 20  # the fixations' orange
+    Path("reports/gaze_check.png").write_text("mine")
+    assert hvna(*custom).exit_code == 0
+    assert Path("reports/gaze_check.png").read_text() == "mine"
+
+
+def test_a_model_that_will_not_load_is_not_ready(custom, raw):
+    for path in raw.glob("blip/*processor_config.json"):
+        path.unlink()
+    result = hvna(*custom)
+    assert (result.exit_code, "has no preprocessor_config.json" in result.output) == (1, True)
+
+
+def test_training_images_that_the_vgg_file_leaves_out_are_counted(raw):
+    miniatures.vqa1_hat(study := raw / "vqa1-hat")
+    lists = {"train": ("train2014", [9, 30, 34]), "test": ("val2014", [42, 73])}
+    miniatures.vgg(study / "features", lists)
+    result = hvna("check", "-Sstudy=vqa1-hat")
+    assert (result.exit_code, "questions without features: 2" in result.output) == (0, True)
+    miniatures.vgg(study / "features", lists | {"train": ("train2014", [9])})
+    assert (
+        "images that the questions ask about are missing"
+        in hvna("check", "-Sstudy=vqa1-hat").output
+    )

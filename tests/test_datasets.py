@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 from hvna.core.errors import InputError
 from hvna.core.preset import QuestionSettings
 from hvna.datasets.images import ImageInfo, describe_images, find_image_files, load_rgb
+from hvna.datasets.questions import overlap
 from hvna.datasets.readers import read_questions
 
 GQA = QuestionSettings(format="gqa", train="train_balanced", eval="val_balanced")
@@ -69,3 +70,18 @@ def test_a_rotated_photograph_is_measured_and_loaded_upright(tmp_path, suffix):
 def test_transparency_is_white(tmp_path):
     Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(tmp_path / "a.png")
     assert (np.asarray(load_rgb(tmp_path / "a.png")) == 255).all()
+
+
+def test_an_image_is_one_image_however_it_is_spelt(tmp_path):
+    spellings = ["x.png", "images/X.png", ".\\images\\x.PNG", "y.png", "old/y.png"]
+    rows = [f"{at},{name},Why?,{'val' if at else 'train'}" for at, name in enumerate(spellings)]
+    (tmp_path / "q.csv").write_text("\n".join(["question_id,image,question,split", *rows]))
+    for name in ("x.png", "y.png", "old/y.png"):
+        (tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "images" / name).touch()
+    settings = QuestionSettings(format="table")
+    questions = read_questions(tmp_path, settings, images=tmp_path / "images")[0]
+    assert questions["image_id"].tolist() == ["x", "x", "x", "y", "old/y"]
+    assert overlap(questions[:1], questions[1:])["questions_on_training_images"] == 2
+    # With features and no files, the names alone decide.
+    assert read_questions(tmp_path, settings)[0]["image_id"].tolist() == list("xxxyy")

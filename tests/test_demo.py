@@ -12,7 +12,7 @@ from hvna.datasets.demo.refresh import refresh
 from hvna.datasets.demo.scenes import COLOURS
 from hvna.datasets.images import describe_images, load_rgb
 from hvna.datasets.readers import read_questions
-from hvna.gaze.readers import read_gaze
+from hvna.gaze.readers import open_gaze, read_gaze
 from hvna.manifest import Hasher
 from hvna.maps.remap import remap
 from hvna.maps.resize import resize
@@ -67,7 +67,10 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
     questions = read_questions(demo / "questions", STUDY.questions)[0]
     questions = questions[questions["split"] == "eval"]
     images = partial(describe_images, demo / "images")
-    gaze = read_gaze(demo / "gaze", STUDY.gaze, questions, images, 112, ResizeParams()).maps
+    source = open_gaze(demo / "gaze", STUDY.gaze)
+    gaze = read_gaze(
+        source, STUDY.gaze, questions, demo / "images", images, 112, ResizeParams()
+    ).maps
     assert gaze.notes["simulated"]
     human = resize(gaze.values, 14)
     planted = []

@@ -28,7 +28,9 @@ def air_d(tmp_path, question_ids, maps="fixmaps"):
     _, scored, left_out = join_gaze(
         open_gaze(tmp_path, settings), question_frame(questions, tmp_path), HoldoutPlan()
     )
-    gaze = read_gaze(tmp_path, settings, scored, dict, 12, ResizeParams())
+    gaze = read_gaze(
+        open_gaze(tmp_path, settings), settings, scored, None, dict, 12, ResizeParams()
+    )
     return replace(gaze, left_out=left_out | gaze.left_out)
 
 
@@ -41,6 +43,7 @@ def test_air_d_maps_join_and_the_rest_is_counted(tmp_path):
         "maps_without_question": 2,
         "maps_of_training_questions": 1,
         "questions_without_gaze": 1,
+        "questions_without_features": 0,
         "files_not_maps": 0,
         "empty_viewings": 0,
     }

@@ -83,7 +83,7 @@ def sample_frame():
     return pd.DataFrame(columns, index)
 
 
-@pytest.mark.parametrize("saved", ["pandas-1.2", "pandas-1.5", 3, 4, 5])
+@pytest.mark.parametrize("saved", ["pandas-1.2", "pandas-1.3", "pandas-1.5", 3, 4, 5])
 def test_pickles_of_any_age(tmp_path, saved):
     path = ROOT / f"tests/data/{saved}.pickle"
     if isinstance(saved, int):
@@ -123,9 +123,9 @@ def test_air_d_scanpaths(tmp_path):
     miniatures.air_scanpaths(tmp_path / "air-fixations", ["007"])
     gaze = read(tmp_path, "air_d", "scanpaths", miniatures.SIZE, blur=2)
     assert gaze.fixations.to_numpy().tolist() == [
-        ["007", "AB", 0.25, 0.25, 0, 300, True],
-        ["007", "AB", 1, 1, 350, 100, True],
-        ["007", "CD", 0.5, 0.75, 100, 2800, False],
+        ["007", "AB", 0.25, 0.25, 300, 0, True],
+        ["007", "AB", 1, 1, 100, 350, True],
+        ["007", "CD", 0.5, 0.75, 2800, 100, False],
     ]
     assert gaze.left_out["bad_trials"] == 2
     assert gaze.maps.values[0, :7, :7].sum() == pytest.approx(0.5 * 300 / (300 + 100 / 4))
@@ -167,12 +167,14 @@ def test_a_tobii_export_counts_each_fixation_once(tmp_path):
     assert gaze.left_out == {
         "rows_without_question_id": 2,
         "repeated_samples": 4,
-        "fixations_incomplete": 2,
+        "rows_of_other_events": 2,
+        "files_not_read": 1,
+        "fixations_incomplete": 0,
         "fixations_off_image": 0,
     }
     (tmp_path / "P2 copy.tsv").write_text(TOBII.replace("P1", "P2"))
     with pytest.raises(InputError, match="both have viewer P2 on question q1"):
-        read(tmp_path, "table", "", columns=columns)
+        read(tmp_path, "table", "", miniatures.SIZE, columns=columns)
 
 
 @pytest.mark.parametrize(
@@ -188,6 +190,13 @@ def test_an_eyelink_report_in_screen_pixels(tmp_path, shown, x, y):
     text = "\t".join(columns.values()) + f"\ns1\tq\t{x},00\t{y},00\ns1\tq\t.\t.\n"
     (tmp_path / "report.xls").write_text(text, "utf-16")
     gaze = read(
-        tmp_path, "table", "", miniatures.SIZE, columns=columns, screen=(1920, 1080), shown=shown
+        tmp_path,
+        "table",
+        "",
+        miniatures.SIZE,
+        columns=columns,
+        screen=(1920, 1080),
+        shown=shown,
+        blur=2,
     )
     assert gaze.fixations[["x", "y"]].to_numpy().tolist() == [[0.25, 0.75]]

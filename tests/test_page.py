@@ -210,3 +210,11 @@ def test_explain_with_our_checkpoint(run, monkeypatch):
     assert (
         "none for image new" in hvna("explain", "new.png", "Why?", "--model", "data/model").output
     )
+
+
+def test_the_notebook_scores_maps_of_several_sizes_and_refuses_a_row_of_tokens():
+    base = np.random.default_rng(0).random((7, 7))
+    human = [np.kron(base, np.ones(shape)) for shape in ((4, 6), (10, 2))]
+    assert notebook.score([base, base], human)["cc"].tolist() == pytest.approx([1, 1])
+    with pytest.raises(ValueError, match=r"shape \(1, 576\).*reshape"):
+        notebook.score(np.ones((1, 576)), base)

@@ -66,7 +66,10 @@ def test_vqa2_mhug(checkout, tmp_path):
 
 
 def test_vqa1_hat(checkout, tmp_path):
-    miniatures.vqa1_hat(tmp_path / "data/raw/vqa1-hat")
+    miniatures.vqa1_hat(study := tmp_path / "data/raw/vqa1-hat")
+    # As in the published file, one training image has no features.
+    lists = {"train": ("train2014", [30, 25, 9]), "test": ("val2014", [42, 73])}
+    miniatures.vgg(study / "features", lists)
     checkout.run("dvc", "exp", "run", "-n", "base", "-S", "study=vqa1-hat")
     assert checkout.metrics["image"]["questions"] == 3 + 1  # val, and one held-out training image
     assert set(report(checkout, "accuracy")["per_question_type"]) == {"is it", "how many"}

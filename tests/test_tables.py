@@ -10,7 +10,7 @@ from hvna.core.errors import InputError
 from hvna.core.params import ResizeParams
 from hvna.core.preset import GazeSettings, QuestionSettings
 from hvna.datasets.readers import read_questions
-from hvna.gaze.table import open_fixation_tables
+from hvna.gaze.exports import open_fixations
 from hvna.maps.resize import resize
 
 CLEAN = "question_id,viewer,x,y,duration\n007,a,20.5,1030,200\n007,b,80.25,10,100\nNA,a,5,6,50\n"
@@ -20,7 +20,7 @@ SIZES = {"007": (100, 2000), "NA": (10, 10)}
 def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
     path = tmp_path / "fixations.csv"
     path.write_bytes(text.encode(encoding))
-    return open_fixation_tables(path, GazeSettings(format="table", **settings)).read(
+    return open_fixations(path, GazeSettings(format="table", **settings)).read(
         sizes, 14, ResizeParams()
     )
 
@@ -37,6 +37,7 @@ def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
         (CLEAN.replace(",", " , "), "utf-8"),
         (CLEAN.replace("x,y,duration", "X [px],y_px,Duration (ms)"), "utf-8"),
         (CLEAN.replace("1030", '"1,030.0"'), "utf-8"),
+        (CLEAN.replace("1030", '"1,030"'), "utf-8"),  # x shows which mark is the decimal one
         (CLEAN.replace(",", ";").replace(".", ",").replace("1030", "1.030,00"), "utf-8"),
         (CLEAN.replace("1030", "1\N{NO-BREAK SPACE}030").replace("200", "2e2"), "utf-8"),
         (
@@ -58,6 +59,14 @@ def test_saved_any_way_it_gives_the_same_fixations(tmp_path, text, encoding):
     ]
 
 
+@pytest.mark.parametrize(("delimiter", "x"), [(",", "412.345"), ("\t", "412,345")])
+def test_three_decimals_beside_none(tmp_path, delimiter, x):
+    text = f"question_id|viewer|x|y\n1|a|{x}|9\n1|a|230|9".replace("|", delimiter)
+    assert read(tmp_path, text, sizes={"1": (1000, 10)}).fixations["x"].tolist() == pytest.approx(
+        [0.412345, 0.23]
+    )
+
+
 def test_columns_can_have_other_names(tmp_path):
     text = CLEAN.replace("viewer,x", "Participant name,Fixation point X [px]")
     columns = {"viewer": "Participant name", "x": "Fixation point X [px]"}
@@ -72,8 +81,12 @@ def test_columns_can_have_other_names(tmp_path):
         (CLEAN.replace("viewer", "who"), "has no column viewer"),
         (CLEAN.replace("duration", "fix_dur"), "'fix_dur' may hold durations"),
         (CLEAN.replace("duration", "X"), "two columns are called 'x'"),
-        (CLEAN.replace("1030", '"1,030"'), "line 2: y '1,030' may be thousands"),
-        (CLEAN.replace("1030", "1.030"), "line 2: y '1.030' may be thousands"),
+        ('question_id,viewer,x,y\n007,a,5,"1,030"', "line 2: y '1,030' may be thousands"),
+        ("question_id;viewer;x;y\n007;a;5;1.030", "line 2: y '1.030' may be thousands"),
+        (
+            "question_id\tviewer\tx\ty\tstart\n007\ta\t5\t9\t1,200\n007\ta\t7\t9\t3,450",
+            "line 2: start '1,200' may be thousands",
+        ),
         (CLEAN.replace("20.5", "20,5"), "line 2: 6 fields"),
         (CLEAN.replace("20.5", '"20,5"'), "line 2: x '20,5' has another decimal mark"),
         (CLEAN.replace("80.25", "left"), "line 3: x 'left' is not a number"),
@@ -85,7 +98,10 @@ def test_columns_can_have_other_names(tmp_path):
         (CLEAN.split("\n")[0], "no rows"),
         ("", "has no column"),
         ("question_id,viewer,x,y\n007,a,0.2,0.4\n", "look like fractions"),
-        ("question_id,viewer,x,y\n007,a,900,40\n", "only 0 of 1 fixations lie on their image"),
+        (
+            "question_id,viewer,x,y\n007,a,900,40\n",
+            r"1 of 1 fixations \(100%\) are off their image",
+        ),
     ],
 )
 def test_an_ambiguous_or_broken_table_is_refused(tmp_path, text, message):

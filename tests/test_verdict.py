@@ -13,7 +13,7 @@ from hvna.metrics import catalogue
 from hvna.metrics.baselines import centre_map
 from hvna.metrics.evaluation import evaluate
 from hvna.metrics.summary import summarise
-from hvna.report.external import open_evidence
+from hvna.report.external import Inputs, open_evidence
 from hvna.report.methods import describe_run, methods
 from hvna.report.runs import load_results
 from hvna.report.verdict import disagreement, findings, headline
@@ -147,7 +147,7 @@ def test_half_of_interiors_viewers_explain_the_other_half(reference, tmp_path):
 
     def maps_of(name):
         inputs = tmp_path / f"{name}.csv", study / "images", questions
-        with open_evidence(flat, *inputs, GazeSettings(format="table", blur=32), 14) as opened:
+        with open_evidence(Inputs(flat, *inputs, GazeSettings(format="table", blur=32))) as opened:
             return opened[0].fine["human"](slice(None))
 
     def scored(name, maps, human):

@@ -1,5 +1,6 @@
 """The one error that users are meant to see."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,10 +13,17 @@ class InputError(Exception):
 @contextmanager
 def exit_on_error() -> Iterator[None]:
     """End the program with one message and no traceback on bad input or a system error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(
+            f"error: there is not enough memory ({error or 'none is left'}). Close other programs, "
+            "or use smaller maps: --size, or resize.size and remap.size."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 

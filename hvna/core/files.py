@@ -3,6 +3,7 @@
 import errno
 import gzip
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import msgspec
 
@@ -86,23 +87,35 @@ def hash_files(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): content_hash(path) for path in files_under(folder)}
 
 
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+def plain_suffix(path: Path) -> str:
+    """`.csv` of `a.CSV` and of `a.csv.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Iterator[TextIO]:
     """UTF-8 or UTF-16 text, gzipped if the name says so."""
-    too_large = InputError(f"{path} is past the limit of {max_bytes / 1e9:g} GB. Split it.")
     if path.stat().st_size > max_bytes:
-        raise too_large
+        raise _too_large(path, max_bytes)
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            data = file.read(max_bytes + 1 if path.suffix == ".gz" else -1)
-        if len(data) > max_bytes:
-            raise too_large
-        return data.decode(json.detect_encoding(data))
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is cut off or damaged ({error}). Download it again.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 or UTF-16 text (byte {error.start}). Save it as UTF-8."
-        ) from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    with open_text(path, max_bytes) as file:
+        text = file.read(max_bytes + 1 if path.suffix.lower() == ".gz" else -1)
+    if len(text) > max_bytes:
+        raise _too_large(path, max_bytes)
+    return text
+
+
+def _too_large(path: Path, max_bytes: int) -> InputError:
+    return InputError(f"{path} is past the limit of {max_bytes / 1e9:g} GB. Split it.")
 
 
 def read_json(path: Path, shape: type[T]) -> T:

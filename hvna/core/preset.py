@@ -1,5 +1,6 @@
 """A study's preset: the keys of `studies/<name>.yaml`, and loading it with the params."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,16 +10,20 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from hvna.core.errors import InputError
 from hvna.core.params import Params
-from hvna.core.settings import Holdout, Seed, Settings, load_settings, validated
+from hvna.core.settings import Holdout, Seed, Settings, load_settings, parse_yaml, validated
 
 Loss = Literal["bce", "cross_entropy"]
 QuestionColumn = Literal["question_id", "image", "question", "answer", "split", "type"]
-FixationColumn = Literal["question_id", "viewer", "x", "y", "duration", "start", "correct"]
+FixationColumn = Literal[
+    "question_id", "viewer", "x", "y", "duration", "start", "correct", "event", "eye", "fixation_id"
+]
+TimeUnit = Literal["s", "ms", "us", "ns"]
 VqaRules = Literal["original", "current"]
 Rules = VqaRules | Literal["exact", "relaxed"]
 Dropped = Annotated[float, Field(ge=0, lt=1)]
@@ -50,19 +55,51 @@ class FeatureSettings(Settings):
 
 
 class GazeSettings(Settings):
-    format: Literal["air_d", "mhug", "hat", "table"]
+    """What is None is taken from the files where they say it; docs/params.md has the rest."""
+
+    format: Literal["air_d", "mhug", "hat", "table", "maps"]
     subset: str = ""
-    blur: PositiveFloat = 30.0
+    files: str | None = None
     columns: dict[FixationColumn, str] = Field(default_factory=dict)
+    units: Literal["pixels", "fractions"] | None = None
+    origin: Literal["top_left", "bottom_left", "centre"] | None = None
+    time_unit: TimeUnit | None = None
     screen: tuple[PositiveInt, PositiveInt] | None = None
     shown: Literal["centred", "fitted", "stretched"] | None = None
+    blur: PositiveFloat | None = None
+    blur_degrees: PositiveFloat | None = None
+    pixels_per_degree: PositiveFloat | None = None
+    check_frame: bool = True
+
+    @field_validator("screen", mode="before")
+    @classmethod
+    def _split_screen(cls, value: object) -> object:
+        return re.split(r"\s*[x,]\s*", value) if isinstance(value, str) else value
+
+    @field_validator("origin", "shown", "time_unit", mode="before")
+    @classmethod
+    def _respell(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = re.sub("[- ]", "_", value.casefold()).replace("μ", "u")
+        return {"center": "centre", "centered": "centred"}.get(text, text)
+
+    @field_validator("files")
+    @classmethod
+    def _known_fields(cls, pattern: str | None) -> str | None:
+        fields = re.findall(r"{(.*?)}", pattern or "")
+        if len(fields) > len({*fields} & {"viewer", "question_id"}):
+            raise ValueError("use {viewer} and {question_id} once each, and * for the rest.")
+        return pattern
 
     @model_validator(mode="after")
-    def _screen_needs_shown(self) -> Self:
-        if (self.screen is None) != (self.shown is None):
-            raise ValueError(
-                "set both screen and shown (centred, fitted or stretched), or neither."
-            )
+    def _pairs_are_whole(self) -> Self:
+        if self.screen and not self.shown:
+            raise ValueError("screen needs shown too: centred, fitted or stretched.")
+        if (self.blur_degrees is None) != (self.pixels_per_degree is None):
+            raise ValueError("set both blur_degrees and pixels_per_degree, or neither.")
+        if self.blur and self.blur_degrees:
+            raise ValueError("set blur or blur_degrees, and make the other null.")
         return self
 
 
@@ -135,6 +172,24 @@ class Study(Settings):
         """How `mcan` or `san` is trained."""
         values = self.train.model_dump() | getattr(self, network).train
         return validated(values, TrainSettings, f"the preset's {network}.train")
+
+
+def gaze_from_options(form: str, overrides: Iterable[str]) -> GazeSettings:
+    """From `gaze.KEY=VALUE`, where the value may be bare text, since titles and patterns are."""
+    values: dict[str, Any] = {"format": form, "columns": {}}
+    for override in overrides:
+        target, has_value, text = override.partition("=")
+        section, _, key = target.strip().partition(".")
+        if section != "gaze" or not key or not has_value:
+            raise InputError(f"{override!r} is not gaze.KEY=VALUE, or for --column OURS=YOURS.")
+        bare = re.sub(r"""^(['"])(.*)\1$""", r"\2", text.strip())
+        if key.startswith("columns."):
+            values["columns"][key.removeprefix("columns.")] = bare
+        else:
+            value = bare if key in ("files", "subset") else parse_yaml(text, override)
+            is_mapping = key == "columns" and isinstance(value, dict)
+            values[key] = values["columns"] | value if is_mapping else value
+    return validated(values, GazeSettings, "gaze")
 
 
 def raw_folder(params: Params, study: Study, name: str) -> Path:

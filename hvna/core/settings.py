@@ -44,16 +44,22 @@ S = TypeVar("S", bound=Settings)
 
 def load_settings(path: Path, shape: type[S], overrides: Iterable[str] = ()) -> S:
     """Of the `overrides`, in DVC's form `[file:]key=value`, those for this file apply."""
-    try:
-        values = yaml.safe_load(read_text(path))
-        for override in overrides:
-            target, _, value = override.partition("=")
-            file, _, key = target.rpartition(":")
-            if Path(file or "params.yaml") == path:
-                values = _with(values, key.lstrip("+").split("."), yaml.safe_load(value))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    values = parse_yaml(read_text(path), path)
+    for override in overrides:
+        target, _, value = override.partition("=")
+        file, _, key = target.rpartition(":")
+        if Path(file or "params.yaml") == path:
+            values = _with(values, key.lstrip("+").split("."), parse_yaml(value, override))
     return validated(values, shape, str(path))
+
+
+def parse_yaml(text: str, origin: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+        fix = " Put text that starts with { in quotes." * ("{" in cause)
+        raise InputError(f"{origin} is not valid YAML: {cause}{fix}") from error
 
 
 def validated(values: object, shape: type[S], origin: str) -> S:

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, combinations
 from pathlib import Path
 from unicodedata import normalize
 from warnings import catch_warnings
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from PIL import ExifTags, Image, ImageOps
 
@@ -20,7 +22,7 @@ from hvna.core.store import read_table, write_table
 Size = tuple[int, int]  # width and height in pixels
 
 MAX_PIXELS = 120_000_000
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _COCO_NAME = re.compile(r"(?:.*/)?COCO_[a-z]+\d{4}_(\d{12})", re.IGNORECASE)
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
@@ -38,30 +40,30 @@ SizeLookup = Callable[[list[str]], Mapping[str, Size]]
 def image_id_of(name: str) -> str:
     """An image's name without its extension. A COCO name becomes its number, as in VQA."""
     path = name.replace("\\", "/")
-    if path.lower().endswith(_SUFFIXES):
+    if path.lower().endswith(IMAGE_SUFFIXES):
         path = path.rpartition(".")[0]
     coco = _COCO_NAME.fullmatch(path)
     return str(int(coco[1])) if coco else path
 
 
+def _parts(name: str) -> list[str]:
+    parts = normalize("NFC", name).casefold().split("/")[::-1]
+    return [parts[0], *(part for part in parts[1:] if part not in ("", ".", ".."))]
+
+
+def _fit(one: str, other: str) -> bool:
+    """Folders count only as far as both names have them."""
+    return all(ours == theirs for ours, theirs in zip(_parts(one), _parts(other), strict=False))
+
+
 def match_images(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
     """For each wanted image id, the offered one that it means, in any folder and letter case."""
-
-    def parts(name: str) -> list[str]:
-        return normalize("NFC", name).casefold().split("/")[::-1]
-
     by_name = defaultdict(list)
     for name in offered:
-        by_name[parts(name)[0]].append(name)
+        by_name[_parts(name)[0]].append(name)
     found = {}
     for image_id in wanted:
-        place = parts(image_id)
-        # Folders count only as far as both names have them.
-        fits = [
-            name
-            for name in by_name[place[0]]
-            if all(ours == theirs for ours, theirs in zip(parts(name), place, strict=False))
-        ]
+        fits = [name for name in by_name[_parts(image_id)[0]] if _fit(name, image_id)]
         if len(fits) > 1 and image_id not in fits:
             raise InputError(f"image {image_id} could be {some(fits)}. Rename or remove one.")
         if fits:
@@ -69,11 +71,33 @@ def match_images(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str
     return found
 
 
+def one_spelling(image_ids: "pd.Series[str]", folder: Path | None) -> "pd.Series[str]":
+    """Ids that mean one image, such as `x` and `images/X`, become the shortest of them."""
+    by_name = defaultdict(list)
+    for image_id in sorted(image_ids.unique(), key=lambda name: (len(name), name)):
+        by_name[_parts(image_id)[0]].append(image_id)
+    rivals = [names for names in by_name.values() if len(names) > 1]
+    files = match_images(chain(*rivals), list_images(folder)) if rivals and folder else {}
+    spellings = {}
+    for names in rivals:
+        for name in names:
+            # Only the files can tell whether `x` and `a/x` are two images.
+            same = [
+                other
+                for other in names
+                if (files[name] == files.get(other) if name in files else _fit(name, other))
+            ]
+            if name not in files and not all(_fit(*pair) for pair in combinations(same, 2)):
+                raise InputError(f"image {name} could be {some(same[1:])}. Give its folder.")
+            spellings[name] = same[0]
+    return image_ids.map(lambda name: spellings.get(name, name)) if spellings else image_ids
+
+
 def list_images(folder: Path) -> dict[str, Path]:
     """Every image file below `folder`, by its id."""
     files: dict[str, Path] = {}
     for path in files_under(folder):
-        if path.suffix.lower() in _SUFFIXES:
+        if path.suffix.lower() in IMAGE_SUFFIXES:
             image_id = image_id_of(path.relative_to(folder).as_posix())
             if files.setdefault(image_id, path) != path:
                 raise InputError(

@@ -1,5 +1,6 @@
 """The questions table and the answer key, the same for every data set."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
@@ -8,10 +9,11 @@ from typing import Literal, NamedTuple, Self
 
 import pandas as pd
 
-from hvna.core.errors import InputError
+from hvna.core.errors import InputError, some
 from hvna.core.store import read_frame, read_table, write_table
 
 Split = Literal["train", "eval"]
+Scorer = Literal["vqa", "gqa", "exact", "chartqa", "textvqa", "vizwiz"]
 MAX_CHARACTERS = 5000
 
 
@@ -28,7 +30,7 @@ class Question(NamedTuple):
 class AnswerKey:
     """What grading needs: `question_id`, the `answers` as given, and `per_*` breakdowns."""
 
-    scorer: Literal["vqa", "gqa", "exact"]
+    scorer: Scorer
     rows: pd.DataFrame
 
     def save(self, path: Path) -> None:
@@ -54,6 +56,11 @@ def question_frame(questions: Iterable[Question], path: Path) -> pd.DataFrame:
             "Shorten it, or close its quotation marks."
         )
     return frame
+
+
+def refuse_repeats(path: Path | None, question_ids: list[str]) -> None:
+    if repeated := [name for name, count in Counter(question_ids).items() if count > 1]:
+        raise InputError(f"{path} has question {some(repeated)} more than once. Keep one.")
 
 
 def save_questions(path: Path, questions: pd.DataFrame) -> None:

@@ -1,6 +1,7 @@
 """The question formats that a preset can name, and single files outside any study."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -9,18 +10,25 @@ import pandas as pd
 
 from hvna.core.console import say
 from hvna.core.errors import InputError, some
-from hvna.core.files import read_json
+from hvna.core.files import plain_suffix, read_json
 from hvna.core.preset import QuestionSettings
 from hvna.datasets.gqa import read_gqa, read_gqa_file
+from hvna.datasets.images import one_spelling
 from hvna.datasets.questions import AnswerKey, in_split, shuffled_by_name
+from hvna.datasets.records import JSON_SUFFIXES, is_list, read_records
 from hvna.datasets.table import read_question_file, read_question_table
 from hvna.datasets.vqa import read_vqa, read_vqa_files, read_vqa_key
 
 _READERS = {"gqa": read_gqa, "vqa1": read_vqa, "vqa2": read_vqa, "table": read_question_table}
+_LOOSE: dict[str, Callable[[Path], tuple[pd.DataFrame, AnswerKey]]] = {
+    "table": read_question_file,
+    "records": read_records,
+    "gqa": read_gqa_file,
+}
 
 
 def read_questions(
-    folder: Path, settings: QuestionSettings, for_training: bool = False
+    folder: Path, settings: QuestionSettings, for_training: bool = False, images: Path | None = None
 ) -> tuple[pd.DataFrame, AnswerKey]:
     """All questions, and the key of the evaluated ones.
 
@@ -28,6 +36,8 @@ def read_questions(
     """
     questions, key = _READERS[settings.format](folder, settings)
     questions = questions.reset_index(drop=True)
+    if settings.format == "table":
+        questions["image_id"] = one_spelling(questions["image_id"], images)
     if questions["split"].isna().all():
         questions["split"] = _hold_out(questions, settings.holdout) if for_training else "eval"
     evaluated = in_split(questions, "eval")
@@ -57,27 +67,24 @@ def _hold_out(questions: pd.DataFrame, share: float) -> list[str]:
     return list(np.where(questions["image_id"].isin(held), "eval", "train").tolist())
 
 
-def _json_keys(path: Path) -> set[str] | None:
-    """The top-level keys, which tell VQA's files from GQA's; None for a table."""
-    is_json = path.name.lower().endswith((".json", ".json.gz"))
-    return set(read_json(path, dict[str, msgspec.Raw])) if is_json else None
+def _kind_of(path: Path) -> str:
+    if plain_suffix(path) not in JSON_SUFFIXES:
+        return "table"
+    keys = {"data"} if is_list(path) else set(read_json(path, dict[str, msgspec.Raw]))
+    return "vqa" if keys & {"annotations", "questions"} else "records" if "data" in keys else "gqa"
 
 
-def read_loose_questions(path: Path) -> pd.DataFrame:
-    keys = _json_keys(path)
-    if keys is None:
-        return read_question_file(path)[0]
-    return (read_vqa_files(path, None) if "questions" in keys else read_gqa_file(path))[0]
+def read_loose_questions(path: Path, images: Path | None = None) -> pd.DataFrame:
+    kind = _kind_of(path)
+    questions = (read_vqa_files(path, None) if kind == "vqa" else _LOOSE[kind](path))[0]
+    return questions.assign(image_id=one_spelling(questions["image_id"], images))
 
 
 def read_loose_key(path: Path, choices: Path | None = None) -> AnswerKey:
-    keys = _json_keys(path)
-    if keys is None:
-        key = read_question_file(path)[1]
-    elif keys & {"annotations", "questions"}:
+    if (kind := _kind_of(path)) == "vqa":
         key = read_vqa_key(path)
     else:
-        key = read_gqa_file(path, choices)[1]
+        key = (read_gqa_file(path, choices) if kind == "gqa" else _LOOSE[kind](path))[1]
     if key.rows.empty:
         raise InputError(
             f"{path} has no answers. Give VQA's annotations, or questions with answers."

@@ -5,19 +5,29 @@ from pathlib import Path
 import pandas as pd
 
 from hvna.core.errors import InputError, some
+from hvna.core.files import files_under, plain_suffix
 from hvna.core.preset import QuestionSettings
 from hvna.datasets.images import image_id_of
 from hvna.datasets.questions import AnswerKey, Question, Split, question_frame
-from hvna.datasets.spreadsheet import Sheet, find_sheets, read_sheet
+from hvna.datasets.records import JSON_SUFFIXES, read_records
+from hvna.datasets.spreadsheet import Sheet, read_sheet
+from hvna.datasets.table_files import NOTES, SUFFIXES
 
 _REQUIRED = ("question_id", "image", "question")
 
 
 def read_question_table(folder: Path, settings: QuestionSettings) -> tuple[pd.DataFrame, AnswerKey]:
-    paths = find_sheets(folder, ", ".join(_REQUIRED))
+    paths = [path for path in files_under(folder) if not path.name.lower().startswith(NOTES)]
+    tables = [path for path in paths if plain_suffix(path) in SUFFIXES]
+    paths = tables or [path for path in paths if plain_suffix(path) in JSON_SUFFIXES]
+    if not paths:
+        raise InputError(
+            f"{folder} has no table. Put one there as .csv or .xlsx, with the columns "
+            f"{', '.join(_REQUIRED)}."
+        )
     if len(paths) > 1:
         raise InputError(f"{folder} holds {some(paths)}; only one can be used. Remove the others.")
-    return read_question_file(paths[0], settings)
+    return read_question_file(paths[0], settings) if tables else read_records(paths[0])
 
 
 def read_question_file(

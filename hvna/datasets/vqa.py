@@ -1,6 +1,5 @@
 """The question and annotation files of VQA v1 (Antol et al. 2015) and v2 (Goyal et al. 2017)."""
 
-from collections import Counter
 from pathlib import Path
 
 import msgspec
@@ -9,13 +8,14 @@ import pandas as pd
 from hvna.core.errors import InputError, some
 from hvna.core.files import find_file, find_optional, read_json
 from hvna.core.preset import QuestionSettings
-from hvna.datasets.questions import AnswerKey, Question, Split, question_frame
+from hvna.datasets.images import image_id_of
+from hvna.datasets.questions import AnswerKey, Question, Split, question_frame, refuse_repeats
 from hvna.datasets.vqa_text import normalise
 
 
 class _Question(msgspec.Struct, gc=False):
-    question_id: int
-    image_id: int
+    question_id: int | str
+    image_id: int | str
     question: str
 
 
@@ -36,10 +36,10 @@ class _Answer(msgspec.Struct, gc=False):
 
 
 class _Annotation(msgspec.Struct, gc=False):
-    question_id: int
-    question_type: str
-    answer_type: str
+    question_id: int | str
     answers: list[_Answer]
+    question_type: str | None = None  # other data sets in this format have no types
+    answer_type: str | None = None
 
 
 class _Annotations(msgspec.Struct):
@@ -73,15 +73,16 @@ def read_vqa_files(
     key = read_vqa_key(annotations)
     given = dict(zip(key.rows["question_id"], key.rows["answers"], strict=True))
     ids = [str(question.question_id) for question in asked]
-    _refuse_repeats(path, ids)
+    refuse_repeats(path, ids)
     if annotations and (unpaired := sorted(set(ids) ^ given.keys())):
         raise InputError(
             f"{path} and {annotations} do not match: question {some(unpaired)} is in only one. "
             "Use files of the same version and split."
         )
+    images = (image_id_of(str(question.image_id)) for question in asked)
     questions = (
-        Question(id_, str(q.image_id), q.question, list(map(normalise, given.get(id_, ()))), split)
-        for id_, q in zip(ids, asked, strict=True)
+        Question(id_, image, q.question, list(map(normalise, given.get(id_, ()))), split)
+        for id_, image, q in zip(ids, images, asked, strict=True)
     )
     types = dict(zip(key.rows["question_id"], key.rows["per_question_type"], strict=True))
     return question_frame(questions, path).assign(type=pd.Series(ids).map(types)), key
@@ -93,14 +94,11 @@ def read_vqa_key(path: Path | None) -> AnswerKey:
         (str(a.question_id), [one.answer for one in a.answers], a.answer_type, a.question_type)
         for a in (read_json(path, _Annotations).annotations if path else ())
     ]
-    _refuse_repeats(path, [row[0] for row in rows])
+    refuse_repeats(path, [row[0] for row in rows])
+    for question_id in (row[0] for row in rows if not row[1]):
+        raise InputError(f"{path}: question {question_id} has no answers. Add them or remove it.")
     columns = ["question_id", "answers", "per_answer_type", "per_question_type"]
     return AnswerKey("vqa", pd.DataFrame(rows, columns=columns))
-
-
-def _refuse_repeats(path: Path | None, question_ids: list[str]) -> None:
-    if repeated := [name for name, count in Counter(question_ids).items() if count > 1]:
-        raise InputError(f"{path} has question {some(repeated)} more than once. Keep one.")
 
 
 def read_vqa_texts(path: Path) -> list[str]:

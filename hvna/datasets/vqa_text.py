@@ -49,3 +49,8 @@ def strip_punctuation(answer: str) -> str:
 def normalise(answer: str) -> str:
     words = (_DIGITS.get(word, word) for word in strip_punctuation(trim(answer)).lower().split())
     return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in _ARTICLES)
+
+
+def tidy(answer: str) -> str:
+    """A chat model's answer as the data sets write theirs: lower case, with no full stop."""
+    return answer.strip().rstrip(".").lower()

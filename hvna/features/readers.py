@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
 from hvna.core.errors import InputError
 from hvna.core.files import files_under
 from hvna.core.params import FeatureKind
@@ -20,6 +22,7 @@ _FINDERS: dict[str, Callable[[Path, FeatureKind], Source | None]] = {
     "pth": find_pth,
     "vgg_h5": find_vgg,
 }
+_MOST_LEFT_OUT = 0.05
 _EXPECTED = {
     "region": "gqa_objects_*.h5, bottom-up .tsv or .npz with boxes",
     "grid": "gqa_spatial_*.h5, .pth, 49-cell .npz or data_img.h5",
@@ -62,3 +65,19 @@ def image_sizes(folder: Path, settings: FeatureSettings, image_ids: list[str]) -
             if size := surveyed[name] or source.size(name):
                 sizes[image_id] = size
     return sizes
+
+
+def left_out_of_vgg(folder: Path, settings: FeatureSettings, questions: pd.DataFrame) -> list[str]:
+    """The training questions whose image san-vqa-tensorflow's `data_img.h5` does not have.
+
+    Its script drops questions with rare answers, and so 323 of train2014's 82,783 images.
+    """
+    vgg = find_vgg(folder, "grid") if settings.grid in ("auto", "vgg_h5") else None
+    if vgg is None:
+        return []
+    training = questions[questions["split"] == "train"]
+    images = training["image_id"].unique()
+    found = match_images(images, vgg.survey())
+    if len(images) - len(found) > max(1, _MOST_LEFT_OUT * len(images)):
+        return []  # a file of other images, which training then refuses
+    return training["question_id"][~training["image_id"].isin(list(found))].tolist()

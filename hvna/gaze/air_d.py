@@ -19,7 +19,7 @@ from hvna.core.preset import GazeSettings
 from hvna.datasets.images import Size
 from hvna.gaze.map_files import MapFolder, find_folder
 from hvna.gaze.pixels import PixelFixations
-from hvna.gaze.source import Gaze, Source
+from hvna.gaze.source import Files, Gaze, Source
 from hvna.maps.paint import Floats
 from hvna.maps.resize import resize
 from hvna.maps.store import Slices
@@ -74,7 +74,9 @@ def _scanpaths(folder: Path, settings: GazeSettings) -> PixelFixations:
     if answers := find_optional(folder, "consolidated_answers.json"):
         rows["correct"] = _correct(answers, list(trials)).repeat(lengths)
     question_ids = list(dict.fromkeys(question_id for question_id, _ in trials))
-    return PixelFixations(folder, question_ids, rows, settings, {"bad_trials": lengths.count(0)})
+    rows = rows.assign(file=str(folder), in_fractions=False, on_screen=False, origin="top_left")
+    left_out = {"bad_trials": lengths.count(0)}
+    return PixelFixations(folder, question_ids, rows, settings, Files(len(paths)), left_out)
 
 
 def _read_trials(paths: list[Path]) -> Iterator[tuple[Path, Floats]]:

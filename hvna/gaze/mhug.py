@@ -15,7 +15,7 @@ from hvna.datasets.images import Size
 from hvna.gaze.fixations import fixation_maps
 from hvna.gaze.map_files import MapFolder, find_folder, read_npy
 from hvna.gaze.pickles import read_pickled_frame
-from hvna.gaze.source import Gaze, Source
+from hvna.gaze.source import Files, Gaze, Source, path_pattern
 from hvna.maps.store import Maps
 
 _CONDITIONS = ("vqa-mhug", "vqa-mhug-jr", "air-mhug", "air-mhug-jr")
@@ -24,7 +24,7 @@ _BOX = ["xmin", "ymin", "xmax", "ymax"]
 _SIGMAS_PER_DEGREE = 1.5
 _VIEWING = ["question_id", "viewer"]
 _IMAGE_ROW, _FIRST_WORD_ROW = 1, 2  # among a question's boxes; row 0 is the whole text
-_GENERATED_NAME = r"q(.+)_p(.+)"
+_GENERATED_NAME = "q{question_id}_p{viewer}.npy"
 
 
 def open_mhug(folder: Path, settings: GazeSettings) -> Source:
@@ -32,7 +32,8 @@ def open_mhug(folder: Path, settings: GazeSettings) -> Source:
     if condition not in _CONDITIONS:
         raise InputError(f"gaze.subset: VQA-MHUG has no {condition!r}. Use {some(_CONDITIONS, 4)}.")
     if not find_optional(folder, f"{condition}_gaze.pickle") and find_files(folder, "q*_p*.npy"):
-        return _Generated(find_folder(folder, f"{condition}/img-attmap", fix), _GENERATED_NAME)
+        maps = find_folder(folder, f"{condition}/img-attmap", fix)
+        return _Generated(maps, path_pattern(_GENERATED_NAME))
     gaze, boxes = (
         find_file(folder, f"{condition}_{part}.pickle", fix=f"{fix}.")
         for part in ("gaze", "bboxes")
@@ -102,7 +103,7 @@ class _Pickles:
         }
         reading = gaze[gaze["plate"].isin(["txtplate", "plate"])]
         notes = {"blur_degrees": 1 / _SIGMAS_PER_DEGREE, "weighted_by_duration": True}
-        maps = Maps(list(sizes), values, notes)
+        maps = Maps(list(sizes), values, notes | {"read": Files(2).notes(looking)})
         return Gaze(maps, fixations, left_out, self._dwell(viewings, reading), slices)
 
     def _dwell(self, viewings: pd.DataFrame, reading: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hvna.core.errors import InputError
 # All that a table of numbers, text and categories is built from, in pandas 1 to 3.
 _ALLOWED = {
     "builtins": {"slice", "bytearray"},
+    "functools": {"partial"},  # which can only wrap what is allowed here
     "numpy": {"dtype"},
     "numpy._core.multiarray": {"scalar"},
     "numpy._core.numeric": {"_frombuffer"},
@@ -48,6 +50,11 @@ def _checked_arrow_array(data: object) -> Any:
     return array
 
 
+def _old_block(values: Any, placement: Any, ndim: int) -> Any:
+    """As pandas 1.3, of VQA-MHUG's time, pickles a block of columns."""
+    return import_module("pandas._libs.internals")._unpickle_block(values, placement, ndim)
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core.", "numpy._core.")
@@ -56,6 +63,8 @@ class _Unpickler(pickle.Unpickler):
             return _empty_array
         if (module, name) == ("pyarrow.lib", "_restore_array"):
             return _checked_arrow_array
+        if (module, name) == ("pandas.core.internals.blocks", "new_block"):
+            return _old_block
         if module == "pandas.core.indexes.numeric":  # Int64Index and its kin, gone in pandas 2
             return pd.Index
         if name not in _ALLOWED.get(module, ()):

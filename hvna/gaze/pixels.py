@@ -1,4 +1,4 @@
-"""Fixations recorded in pixels, whose maps need each image's size."""
+"""Fixations as they were recorded, whose maps need each image's size."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,20 +10,25 @@ import pandas as pd
 from hvna.core.errors import InputError, some
 from hvna.core.params import ResizeParams
 from hvna.core.preset import GazeSettings
+from hvna.core.store import Notes
 from hvna.datasets.images import Size
 from hvna.gaze.fixations import fixation_maps
-from hvna.gaze.source import Gaze
-from hvna.maps.paint import Floats
+from hvna.gaze.frames import DEFAULT_BLUR, blur_of, place, refuse_wrong_frame
+from hvna.gaze.source import Files, Gaze
 from hvna.maps.store import Maps
+
+_KEPT = ("question_id", "viewer", "x", "y", "duration", "start", "correct")
 
 
 @dataclass
 class PixelFixations:
     path: Path
     question_ids: list[str]
-    rows: pd.DataFrame  # question_id, viewer, x, y[, duration, start, correct]
+    # question_id, viewer, x, y[, duration, start, correct], their file, and their frame's columns
+    rows: pd.DataFrame
     settings: GazeSettings
-    left_out: dict[str, int] = field(default_factory=dict)
+    files: Files
+    left_out: Mapping[str, int] = field(default_factory=dict)
     simulated: bool = False
     words: pd.DataFrame | None = None
     in_pixels: bool = True
@@ -34,50 +39,62 @@ class PixelFixations:
                 f"{self.path} is in pixels, but the image of question {some(unknown)} was not "
                 "found, so its size is unknown. Add it to the images folder."
             )
-        rows = self.rows[self.rows["question_id"].isin(list(sizes))].reset_index(drop=True)
-        places = pd.Index(list(sizes)).get_indexer(pd.Index(rows["question_id"]))
-        pixels = np.array(list(sizes.values()), np.float64)[places]  # [T, 2]
-        given = rows[["x", "y"]].to_numpy()
-        points = _as_fractions(given, pixels, self.settings)
+        asked = self.rows[self.rows["question_id"].isin(list(sizes))]
+        given = asked[["x", "y"]].to_numpy()
         # Trackers write exactly (0, 0) when they lose the eye.
-        recorded = ~np.isnan(given).any(1) & given.any(1) & np.asarray(rows.get("duration", 1) > 0)
-        in_corner = (given[recorded] <= 100).all(1) & (pixels[recorded] >= 300).all(1)
-        if in_corner.sum() > max(20, 0.9 * recorded.sum()):
-            raise InputError(f"{self.path}: x and y look like percentages. Give them in pixels.")
-        kept = recorded & ((points >= 0) & (points <= 1)).all(1)
-        if kept.sum() <= recorded.sum() / 2:
-            raise InputError(
-                f"{self.path}: only {kept.sum():,} of {len(rows):,} fixations lie on their image. "
-                "Give x and y in the image's own pixels from its top left, or describe the screen "
-                "with gaze.screen and gaze.shown in the study's preset."
-            )
-        fixations = rows.assign(x=points[:, 0], y=points[:, 1])[kept]
-        values, slices = fixation_maps(
-            fixations, self.settings.blur / pixels[kept], list(sizes), size, scored
-        )
-        left_out = self.left_out | {
-            "fixations_incomplete": int((~recorded).sum()),
-            "fixations_off_image": int((recorded & ~kept).sum()),
+        is_lost = ~given.any(1) & (asked["origin"] != "centre").to_numpy()
+        complete = ~np.isnan(given).any(1) & ~is_lost & np.asarray(asked.get("duration", 1) > 0)
+        rows = _with_recordings_joined(asked[complete].reset_index(drop=True))
+        if rows.empty:
+            raise InputError(f"{self.path}: no fixation has a position and a duration above 0.")
+        places = pd.Index(list(sizes)).get_indexer(pd.Index(rows["question_id"]))
+        own = np.array(list(sizes.values()), np.float64)[places]  # [T, 2]
+        points, shown = place(rows, own, self.settings)
+        kept = ((points >= 0) & (points <= 1)).all(1)
+        if self.settings.check_frame:
+            refuse_wrong_frame(rows, points, own, self.settings, self.path)
+        if not kept.any():
+            raise InputError(f"{self.path}: no fixation lies on its image. See docs/custom.md.")
+        sigmas = blur_of(self.settings, own, shown, self.path)[kept]
+        columns = [column for column in _KEPT if column in rows]
+        fixations = rows[columns].assign(x=points[:, 0], y=points[:, 1])
+        fixations = fixations.iloc[np.flatnonzero(kept)]
+        values, slices = fixation_maps(fixations, sigmas, list(sizes), size, scored)
+        left_out = {
+            **self.left_out,
+            **self.files.left_out,
+            "fixations_incomplete": int((~complete).sum()),
+            "fixations_off_image": int((~kept).sum()),
         }
-        notes = {
-            "blur": self.settings.blur,
+        notes = self._blur() | {
             "weighted_by_duration": "duration" in rows,
             "simulated": self.simulated,
+            "read": self.files.notes(self.rows, len(self.rows) - len(asked)),
         }
         words = self.words
         if words is not None:  # reading with no fixations stays, to be counted
             words = words[~words["question_id"].isin(set(self.question_ids) - sizes.keys())]
         return Gaze(Maps(list(sizes), values, notes), fixations, left_out, words, slices)
 
+    def _blur(self) -> Notes:
+        if self.settings.blur_degrees:
+            return self.settings.model_dump(include={"blur_degrees", "pixels_per_degree"})
+        return {"blur": self.settings.blur or DEFAULT_BLUR}
 
-def _as_fractions(points: Floats, image_sizes: Floats, settings: GazeSettings) -> Floats:
-    """[T, 2]: from pixels of the image or, if one is described, of the screen."""
-    if settings.screen is None:
-        return points / image_sizes
-    screen = np.array(settings.screen, np.float64)
-    shown = {
-        "centred": image_sizes,
-        "fitted": image_sizes * (screen / image_sizes).min(1, keepdims=True),
-        "stretched": screen,
-    }[str(settings.shown)]
-    return np.asarray((points - (screen - shown) / 2) / shown)
+
+def _with_recordings_joined(rows: pd.DataFrame) -> pd.DataFrame:
+    """A viewer's question may be in two files only as two recordings that the tracker named."""
+    keys = ["question_id", "viewer", *["recording"] * ("recording" in rows)]
+    viewings = rows[[*keys, "file"]].drop_duplicates()
+    repeated = viewings[viewings.duplicated(keys, keep=False)].sort_values(keys, kind="stable")
+    if len(repeated):
+        first, second = repeated.iloc[0], repeated.iloc[1]
+        raise InputError(
+            f"{first['file']} and {second['file']} both have viewer {first['viewer']} on question "
+            f"{first['question_id']}. If one is a copy, remove it. If they are two people, name "
+            "them apart, or take the viewer from the files' names with gaze.files. If one person "
+            "saw it twice, put both in one table."
+        )
+    if "recording" in rows and "start" in rows:  # each recording has a clock of its own
+        rows["start"] -= rows.groupby(keys, dropna=False)["start"].transform("min")
+    return rows

@@ -1,5 +1,6 @@
 """What every source of human attention offers, and how it joins to questions."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from hvna.core.errors import InputError, some
 from hvna.core.params import ResizeParams
+from hvna.core.store import Notes
 from hvna.datasets.images import Images, Size
 from hvna.maps.store import Maps, Slices
 
@@ -24,6 +26,34 @@ class Gaze:
     slices: Slices | None = None
     # Where gaze is maps by viewer: those of the questions that have several, for the ceiling.
     viewer_maps: Slices | None = None
+
+
+@dataclass(frozen=True)
+class Files:
+    """What a source made of its files."""
+
+    read: int
+    unread: list[str] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return {"files_not_read": len(self.unread)}
+
+    def notes(self, fixations: pd.DataFrame | None = None, of_other_questions: int = 0) -> Notes:
+        """For the account that a run prints. `fixations` are all that the files have."""
+        notes: Notes = {"files": self.read, "formats": self.formats, "unread": some(self.unread)}
+        if fixations is not None:
+            notes |= {"fixations": len(fixations), "viewers": fixations["viewer"].nunique()}
+            notes["of_other_questions"] = of_other_questions
+        return notes
+
+
+def path_pattern(files: str) -> re.Pattern[str]:
+    """`gaze.files` as an expression for the end of a path. A field or `*` stays within one name."""
+    marks = {"*": "[^/]*", **{f"{{{n}}}": f"(?P<{n}>[^/]+?)" for n in ("viewer", "question_id")}}
+    parts = re.split(r"({\w+}|\*)", files.replace("\\", "/"))
+    return re.compile("(?:.*/)?" + "".join(marks.get(p) or re.escape(p) for p in parts), re.I)
 
 
 class Source(Protocol):

@@ -10,7 +10,7 @@ import pandas as pd
 from hvna.core.errors import InputError
 from hvna.core.preset import Rules, VqaRules
 from hvna.datasets.questions import AnswerKey
-from hvna.datasets.vqa_text import normalise, strip_punctuation, trim
+from hvna.datasets.vqa_text import normalise, strip_punctuation, tidy, trim
 from hvna.metrics.accuracy import answer_scores
 from hvna.metrics.catalogue import ACCURACY
 from hvna.metrics.statistics import estimate
@@ -22,9 +22,21 @@ class Grades:
     summary: dict[str, Any]  # in percent; `per_*` are the breakdowns
 
 
-def grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules) -> Grades:
-    """`predictions` must cover the key."""
-    if rules in ("exact", "relaxed") and key.scorer != "exact":
+def grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules | None) -> Grades:
+    """`predictions` must cover the key. With no `rules`, the data set's usual ones apply."""
+    rules = rules or ("relaxed" if key.scorer == "chartqa" else "current")
+    grades = _grade(key, predictions, rules)
+    tidied = {question_id: tidy(answer) for question_id, answer in predictions.items()}
+    if grades.summary and tidied != predictions:
+        # Official scorers count `Yes.` as wrong, which a chat model's user must be told.
+        lower = _grade(key, tidied, rules).summary["overall"]
+        if lower > grades.summary["overall"]:
+            grades.summary["overall_in_lower_case"] = lower
+    return grades
+
+
+def _grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules) -> Grades:
+    if rules in ("exact", "relaxed") and key.scorer in ("vqa", "gqa"):
         raise InputError(
             f"{key.scorer.upper()} has an official scorer, and the {rules} rules are for your own "
             "table. Use the rules original or current."
@@ -33,17 +45,19 @@ def grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules) -> Grade
     if rows.empty:
         return Grades(pd.Series(dtype=float), {})
     rows["prediction"] = [predictions[question_id] for question_id in rows.index]
-    decimals = 2 if key.scorer == "vqa" else 6  # VQA's official figures have two
+    decimals = 2 if key.scorer in ("vqa", "vizwiz") else 6  # VQA's official figures have two
 
     def percent(scores: "pd.Series[Any]") -> float:
         return round(100 * float(scores.mean()), decimals)
 
     more: dict[str, Any] = {}
     if key.scorer == "vqa":
-        by_rules = {name: _vqa_scores(rows, name) for name in get_args(VqaRules)}
+        by_rules = {name: _vote_scores(rows, name) for name in get_args(VqaRules)}
         scores = by_rules[rules]
         more = {"rules": rules, "per_rules": {name: percent(s) for name, s in by_rules.items()}}
-    elif key.scorer == "exact":
+    elif key.scorer in ("textvqa", "vizwiz"):
+        scores, more = _vote_scores(rows, key.scorer), {"rules": key.scorer}
+    elif key.scorer in ("exact", "chartqa"):
         pairs = zip(rows["prediction"], rows["answers"].str[0], strict=True)
         scores = pd.Series(
             [float(_matches(*pair, rules == "relaxed")) for pair in pairs], rows.index
@@ -78,8 +92,14 @@ def _number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _vqa_scores(rows: pd.DataFrame, rules: VqaRules) -> "pd.Series[float]":
-    clean = _original_rules if rules == "original" else _current_rules
+def _vote_scores(rows: pd.DataFrame, rules: str) -> "pd.Series[float]":
+    """VQA's accuracy. The scorers that use it differ in how they clean the answers."""
+    clean = {
+        "original": _original_rules,
+        "current": _current_rules,
+        "textvqa": _textvqa_rules,
+        "vizwiz": _vizwiz_rules,
+    }[rules]
     guesses, answers = zip(*map(clean, rows["prediction"], rows["answers"]), strict=True)
     return pd.Series(answer_scores(guesses, answers), rows.index)
 
@@ -93,6 +113,16 @@ def _original_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Seque
 def _current_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Sequence[str]]:
     clean = trim if len(set(map(trim, set(answers)))) == 1 else normalise
     return clean(prediction), list(map(clean, answers))
+
+
+def _textvqa_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Sequence[str]]:
+    texts = (text.lower().replace(",", "").replace("?", "") for text in (prediction, *answers))
+    guess, *cleaned = (normalise(text.replace("'s", " 's")) for text in texts)
+    return guess, cleaned
+
+
+def _vizwiz_rules(prediction: str, answers: Sequence[str]) -> tuple[str, Sequence[str]]:
+    return normalise(prediction), answers
 
 
 def _gqa_parts(rows: pd.DataFrame, scores: "pd.Series[float]") -> "dict[str, pd.Series[Any]]":

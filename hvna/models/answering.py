@@ -1,6 +1,6 @@
 """What extraction asks of any model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +22,10 @@ class Answerer(Protocol):
 
     @property
     def layers_and_heads(self) -> tuple[int, int]: ...
+
+    @property
+    def cut_off(self) -> Collection[str]:
+        """The questions so far whose answers reached `max_tokens`."""
 
     def blocks(self, questions: pd.DataFrame) -> list[pd.DataFrame]:
         """Parts that give the same results one by one as together."""

@@ -26,4 +26,6 @@ def describe_training_data(found: Pretrained) -> str:
         said = f"Its model card names {', '.join(names) or 'no training data'}."
     except (OSError, ValueError, yaml.YAMLError):
         said = "It has no model card to check."
+    if found.base:
+        return f"{said} Of its base: {describe_training_data(found.base)}"
     return f"{said} {_BLIP}" if found.architecture.startswith("Blip") else said

@@ -13,7 +13,7 @@ from hvna.core.console import progress, say
 from hvna.core.errors import InputError
 from hvna.core.files import replacing
 from hvna.core.resume import Journal
-from hvna.core.store import read_frame, write_table
+from hvna.core.store import read_frame, read_table, write_table
 from hvna.datasets.images import Images
 from hvna.models.answering import Answerer, require_finite
 
@@ -43,7 +43,7 @@ def extract(
             answers[question_id] = answer
             kept += [attention] if attention else []
         if number == len(blocks) or journal.is_due():
-            _save_part(journal.folder / f"part-{block.index[0]}", answers, kept)
+            _save_part(journal.folder / f"part-{block.index[0]}", answers, kept, model.cut_off)
             answers, kept = {}, []
             if number < len(blocks):
                 say(f"Answered and saved {number / len(blocks):.0%}.")
@@ -81,6 +81,12 @@ def gather(questions: pd.DataFrame, journal: Journal) -> tuple[pd.DataFrame, lis
     )
 
 
+def count_cut_off(journal: Journal) -> int:
+    """How many answers reached `max_tokens`."""
+    notes = (read_table(part / "predictions.parquet", "predictions")[1] for part in _parts(journal))
+    return sum(one.get("cut_off", 0) for one in notes)
+
+
 def _parts(journal: Journal) -> list[Path]:
     return sorted(journal.folder.glob("part-*"))
 
@@ -89,9 +95,12 @@ def _predictions(part: Path) -> pd.DataFrame:
     return read_frame(part / "predictions.parquet", "predictions")
 
 
-def _save_part(part: Path, answers: dict[str, str], kept: list[Attention]) -> None:
+def _save_part(
+    part: Path, answers: dict[str, str], kept: list[Attention], cut_off: Collection[str]
+) -> None:
     table = pd.DataFrame({"question_id": list(answers), "prediction": list(answers.values())})
+    count = sum(question_id in cut_off for question_id in answers)
     with replacing(part) as scratch:
-        write_table(scratch / "predictions.parquet", "predictions", table)
+        write_table(scratch / "predictions.parquet", "predictions", table, cut_off=count)
         if kept:
             write_attention(scratch / "attention.parquet", kept)

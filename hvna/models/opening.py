@@ -42,6 +42,8 @@ def open_model(
 
     pretrained = PretrainedModel(found, files, reading)
     about |= {"family": pretrained.family, "dtype": reading.dtype}
+    if found.base:
+        about["base"] = {"name": found.base.name, "revision": found.base.revision}
     return pretrained, {
         "model": about,
         "extract": pretrained.reading.model_dump(),

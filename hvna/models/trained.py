@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ class TrainedModel:
     # A predictor of human attention, or a table of `tokens` and `words` by question id.
     priors: Mcan | pd.DataFrame | None = None
     reading: ExtractParams = field(default_factory=ExtractParams)  # which attention `answer` gives
+    cut_off: ClassVar[tuple[str, ...]] = ()  # it chooses among whole answers
 
     def __post_init__(self) -> None:
         check_place(self.reading, *self.layers_and_heads)

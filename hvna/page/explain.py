@@ -51,6 +51,8 @@ def explain_image(image: Path, question: str, name: str, reading: ExtractParams,
 
         model = PretrainedModel(found, {asked["image_id"][0]: image}, reading)
         (answer, attention), reading = next(model.answer(asked)), model.reading
+        if model.cut_off:
+            say(f"The answer had not ended after {reading.max_tokens} tokens, and was cut off.")
     require_finite(attention)
     painted = remap([replace(attention, image_size=pixels.size)], RemapParams(size=448))[0]
     caption = f"{name}: {reading.source} attention, layer {reading.layer}, head {reading.head}"

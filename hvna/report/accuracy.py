@@ -1,33 +1,63 @@
-"""Grading a predictions file that was made anywhere."""
+"""Grading predictions: a run's, or a file that was made anywhere."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hvna.core.errors import InputError, some
+import pandas as pd
+
+from hvna.core.files import write_json
 from hvna.core.preset import Rules
+from hvna.core.store import write_table
+from hvna.datasets.questions import AnswerKey
 from hvna.datasets.readers import read_loose_key
-from hvna.datasets.submissions import read_submission
-from hvna.metrics.grading import grade
+from hvna.datasets.submissions import read_submission, require_answers
+from hvna.metrics.accuracy import majority
+from hvna.metrics.grading import accuracy_interval, grade, graded_answers
 from hvna.report.cautions import describe_overall
+
+_IN_THE_FIRST_LINE = ("overall", "questions", "rules", "tidied_as_llava", "overall_in_lower_case")
 
 
 def grade_file(
-    annotations: Path, predictions: Path, choices: Path | None, rules: Rules, per_question: bool
+    annotations: Path,
+    predictions: Path,
+    choices: Path | None,
+    rules: Rules | None,
+    per_question: bool,
 ) -> dict[str, Any]:
-    key, answers = read_loose_key(annotations, choices), read_submission(predictions)
-    if missing := sorted(set(key.rows["question_id"]) - answers.keys()):
-        raise InputError(
-            f"{predictions} has no answer to question {some(missing)} of {annotations}; it has "
-            f"{some(answers)}. Official accuracy needs every question: check the split, the "
-            "version and leading zeros."
-        )
+    key, submission = read_loose_key(annotations, choices), read_submission(predictions)
+    answers = submission.answers
+    require_answers(predictions, answers, key.rows["question_id"].tolist(), annotations)
     grades = grade(key, answers, rules)
-    summary = grades.summary
+    summary = grades.summary | ({"tidied_as_llava": True} if submission.is_llava else {})
     if extra := len(answers) - len(key.rows):
         summary["predictions_not_graded"] = extra
     if per_question:
         summary["per_question"] = (100 * grades.per_question).round(2).to_dict()
     return summary
+
+
+def write_grades(
+    folder: Path,
+    key: AnswerKey,
+    predictions: Mapping[str, str],
+    rules: Rules | None,
+    questions: pd.DataFrame,
+    scored: pd.DataFrame,
+    **notes: bool,
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The accuracy on the predicted `questions`, and `scored` with each one's answers and grade."""
+    key = key.only(predictions)
+    grades = grade(key, predictions, rules)
+    accuracy = grades.summary | accuracy_interval(grades, questions) | notes
+    write_table(folder / "answers.parquet", "answers", graded_answers(key, grades, questions))
+    write_json(folder / "accuracy.json", accuracy)
+    return accuracy, scored.drop(columns="answers").assign(
+        answer=scored["answers"].map(lambda given: majority(given) if len(given) else None),
+        prediction=scored["question_id"].map(predictions),
+        accuracy=scored["question_id"].map(grades.per_question),
+    )
 
 
 def describe_accuracy(summary: dict[str, Any]) -> str:
@@ -36,6 +66,6 @@ def describe_accuracy(summary: dict[str, Any]) -> str:
         title = name.replace("_", " ").capitalize()
         if isinstance(value, dict):
             lines += [f"{title}:", *(f"  {part:28}{score:7.2f}" for part, score in value.items())]
-        elif name not in ("overall", "questions", "rules"):
+        elif name not in _IN_THE_FIRST_LINE:
             lines.append(f"{title}: {round(value, 2):g}")
     return "\n".join(lines)

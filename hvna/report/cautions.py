@@ -13,7 +13,8 @@ _PUBLISHED_WEIGHTS = (
 
 
 def name_rules(rules: str) -> str:
-    return "ChartQA's relaxed rules" if rules == "relaxed" else f"VQA's {rules} rules"
+    owners = {"relaxed": "ChartQA's relaxed", "textvqa": "TextVQA's", "vizwiz": "VizWiz's"}
+    return owners.get(rules, f"VQA's {rules}") + " rules"
 
 
 def describe_pretraining(model: dict[str, Any]) -> list[str]:
@@ -48,7 +49,24 @@ def describe_overall(accuracy: dict[str, Any]) -> str:
     )
     rules = f", under {name_rules(accuracy['rules'])}" if "rules" in accuracy else ""
     overall = f"{accuracy['overall']:.2f}% of {accuracy['questions']:,} questions"
-    return f"Accuracy: {overall}{bounds}{rules}."
+    text = f"Accuracy: {overall}{bounds}{rules}."
+    if accuracy.get("tidied_as_llava"):
+        text += " Answers were put in lower case with no final full stop, as LLaVA's scripts do."
+    if lower := accuracy.get("overall_in_lower_case"):
+        text += (
+            " Caution: the official scorer takes answers as they are. In lower case and with no "
+            f"final full stop, they would score {lower:.2f}%."
+        )
+    return text
+
+
+def describe_cut_off(run: dict[str, Any]) -> list[str]:
+    if not (count := run.get("answers_cut_off")):
+        return []
+    return [
+        f"Caution: {count:,} of the model's answers reached extract.max_tokens "
+        f"({run['extract']['max_tokens']}) and were cut off there."
+    ]
 
 
 def describe_leak(leak: dict[str, Any]) -> list[str]:

@@ -1,7 +1,8 @@
 """What a study has, what it lacks, and how its parts join, before any long stage runs."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,23 +11,30 @@ import pandas as pd
 from hvna.core.console import say
 from hvna.core.errors import InputError, some
 from hvna.core.params import FeatureKind, Params, ResizeParams
-from hvna.core.preset import Study, raw_folder
-from hvna.datasets.images import describe_images, list_images, match_images
+from hvna.core.preset import GazeSettings, Study, raw_folder
+from hvna.datasets.images import describe_images, find_image_files, list_images, match_images
 from hvna.datasets.questions import in_split, overlap
 from hvna.datasets.readers import read_questions
 from hvna.datasets.split import plan_holdout, require_teaching
-from hvna.features.readers import computed_from_images, image_sizes, open_source
+from hvna.features.readers import computed_from_images, image_sizes, left_out_of_vgg, open_source
 from hvna.features.store import kinds_of
-from hvna.gaze.readers import join_gaze, open_gaze
-from hvna.gaze.source import image_sizes as sizes_by_question
+from hvna.gaze.pixels import PixelFixations
+from hvna.gaze.readers import join_gaze, open_gaze, read_gaze
+from hvna.gaze.source import Gaze, Source
 from hvna.hub import Pretrained
 from hvna.inputs import model_files
+from hvna.maps.store import GRID
 from hvna.models.cards import describe_training_data
 from hvna.models.names import FAMILIES, PRETRAINED, TRAINED_HERE, resolve_name, resolve_source
+from hvna.page.drawing import is_our_figure
+from hvna.page.gaze_check import choose_examples, draw_gaze
+from hvna.report.account import describe_reading
 from hvna.report.cautions import describe_leak
 from hvna.teaching.lesson import needs_gaze
 from hvna.teaching.prior_files import find_priors
 from hvna.training.glove import glove_width
+
+_PICTURE = Path("reports/gaze_check.png")
 
 
 class StudyCheck:
@@ -75,7 +83,7 @@ class StudyCheck:
 
     def _check_questions(self) -> None:
         questions, key = read_questions(
-            self._folder("questions"), self._study.questions, self._trains
+            self._folder("questions"), self._study.questions, self._trains, self._folder("images")
         )
         training = in_split(questions, "train")
         self._all_questions = questions
@@ -90,32 +98,49 @@ class StudyCheck:
             say(f"  {line}")
 
     def _check_gaze(self) -> None:
-        source = open_gaze(self._folder("gaze"), self._study.gaze)
+        known = None if self._questions is None else self._all_questions
+        source = open_gaze(self._folder("gaze"), self._study.gaze, known)
         say(f"  {len(source.question_ids):,} questions in {source.path}")
-        if self._questions is None:
+        if known is None:
             return
         holdout = plan_holdout(self._params, self._study)
-        roles, scored, left_out = join_gaze(source, self._all_questions, holdout)
+        lacking = left_out_of_vgg(self._folder("features"), self._study.features, known)
+        roles, scored, left_out = join_gaze(source, known, holdout, lacking)
         self._with_gaze = scored["question_id"].tolist()
         used = [roles.evaluation, *([roles.training] if self._trains else [])]
         used += [roles.teaching] if needs_gaze(self._params) else []
         self._questions = pd.concat(used).drop_duplicates("question_id")
-        if source.in_pixels:
-            lookup = partial(image_sizes, self._folder("features"), self._study.features)
-            images = describe_images(self._folder("images"), scored["image_id"], lookup)
-            gaze = source.read(
-                sizes_by_question(self._with_gaze, scored, images), 2, ResizeParams(size=2)
-            )
-            left_out |= gaze.left_out
-            if (rows := gaze.fixations) is not None:
-                weights = "weighted by duration" if "duration" in rows else "with no durations"
-                say(f"  {len(rows):,} fixations of {rows['viewer'].nunique():,} viewers, {weights}")
         say(f"  {len(self._with_gaze):,} will be scored, and {len(roles.teaching):,} can teach")
-        for reason, count in left_out.items():
-            if count:
-                say(f"  left out, {reason.replace('_', ' ')}: {count:,}")
+        self._draw_gaze(source, scored)
+        gaze = self._read_gaze(source, self._study.gaze, scored)
+        for line in describe_reading(gaze.maps.notes, left_out | gaze.left_out):
+            say(f"  {line}")
         if needs_gaze(self._params):
             require_teaching(roles.teaching)
+            self._read_gaze(source, self._study.gaze, roles.teaching)
+
+    def _read_gaze(self, source: Source, settings: GazeSettings, questions: pd.DataFrame) -> Gaze:
+        folder, scored = self._folder("images"), ResizeParams(size=2)
+        sizes = partial(image_sizes, self._folder("features"), self._study.features)
+        images = partial(describe_images, folder, feature_sizes=sizes)
+        return read_gaze(source, settings, questions, folder, images, GRID, scored)
+
+    def _draw_gaze(self, source: Source, scored: pd.DataFrame) -> None:
+        """Before the frame is checked, since the picture is how to judge a refusal."""
+        files = find_image_files(self._folder("images"), scored["image_id"])
+        if not files:
+            return None
+        if _PICTURE.exists() and not is_our_figure(_PICTURE):
+            return say(f"  {_PICTURE} is not hvna's; move it to get a picture of the gaze")
+        examples = choose_examples(scored[scored["image_id"].isin(list(files))])
+        lenient = self._study.gaze.model_copy(update={"check_frame": False})
+        if isinstance(source, PixelFixations):
+            source = replace(source, settings=lenient)
+        _PICTURE.unlink(missing_ok=True)  # which may be of another study
+        with suppress(InputError):  # reading all of the gaze says it again
+            draw_gaze(examples, self._read_gaze(source, lenient, examples), files, _PICTURE)
+            say(f"  Look at {_PICTURE}: a wrong frame may show only there")
+        return None
 
     def _check_images(self) -> None:
         folder = self._folder("images")
@@ -159,6 +184,9 @@ class StudyCheck:
         params = self._params
         if not self._reads_features:
             found = Pretrained.find("model.name", self._model, PRETRAINED)
+            from hvna.models.pretrained.model import PretrainedModel  # imports torch
+
+            PretrainedModel(found, {}, params.extract)
             source = resolve_source(FAMILIES[found.architecture], params.extract).source
             say(f"  {FAMILIES[found.architecture]}, with {source} attention")
             say(f"  {describe_training_data(found)}")

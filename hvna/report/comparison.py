@@ -29,7 +29,8 @@ from hvna.report.text_tables import listed
 _MOST = 0.9
 # What decides how a map or an answer is scored. How a model's map is made may differ.
 _SETTINGS = (
-    *(("gaze", key) for key in ("format", "subset", "blur", "screen", "shown")),
+    *(("gaze", key) for key in ("format", "subset", "units", "origin", "screen", "shown")),
+    *(("gaze", key) for key in ("blur", "blur_degrees", "pixels_per_degree")),
     ("holdout", "size"),
     ("holdout", "seed"),
     ("remap", "size"),

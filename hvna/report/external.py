@@ -5,94 +5,136 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 from hvna.core.errors import InputError, some
-from hvna.core.files import files_under, find_files
+from hvna.core.files import files_under, plain_suffix
 from hvna.core.params import RemapParams, ResizeParams
-from hvna.core.preset import GazeSettings
+from hvna.core.preset import GazeSettings, Rules
 from hvna.core.store import Notes
-from hvna.datasets.images import Size, describe_images, find_image_files
-from hvna.datasets.readers import read_loose_questions
-from hvna.gaze.map_files import MapFolder
-from hvna.gaze.source import Gaze, Source, common_ids, image_sizes
-from hvna.gaze.table import open_fixation_tables
+from hvna.datasets.images import Images, describe_images, find_image_files
+from hvna.datasets.readers import read_loose_key, read_loose_questions
+from hvna.datasets.submissions import read_submission, require_answers
+from hvna.gaze.exports import FIXATION_SUFFIXES
+from hvna.gaze.map_files import MAP_SUFFIXES, MapFolder
+from hvna.gaze.readers import open_gaze, read_gaze
+from hvna.gaze.source import Gaze, common_ids, image_sizes
 from hvna.maps.resize import resize
 from hvna.maps.store import GRID, row_reader
 from hvna.metrics.edges import edge_maps
 from hvna.metrics.evaluation import Evidence, evaluate
+from hvna.report.accuracy import write_grades
 from hvna.report.results import write_results
 from hvna.report.shown_maps import RunMaps
 
 
-def score_folder(
-    machine: Path,
-    human: Path,
-    out: Path,
-    images: Path | None,
-    questions: Path | None,
-    table_settings: GazeSettings,
-    size: int,
-    name: str | None = None,
-) -> str:
+@dataclass(frozen=True)
+class Inputs:
+    machine: Path
+    human: Path
+    images: Path | None
+    questions: Path | None
+    gaze: GazeSettings
+    size: int = 14
+
+
+@dataclass(frozen=True)
+class Answers:
+    predictions: Path
+    annotations: Path
+    rules: Rules | None
+
+
+def gaze_format(human: Path) -> str:
+    """`maps` or `table`, by which of the two a folder has more files of."""
+    if not human.exists():
+        raise InputError(f"{human} does not exist. Give a folder of maps or a table of fixations.")
+    suffixes = [plain_suffix(path) for path in files_under(human)]
+    maps, tables = (sum(map(suffixes.count, kind)) for kind in (MAP_SUFFIXES, FIXATION_SUFFIXES))
+    return "maps" if human.is_dir() and maps >= tables else "table"
+
+
+def score_folder(inputs: Inputs, out: Path, name: str | None, answers: Answers | None) -> str:
     """Writes the results into `out`, and returns the verdict's text."""
-    with open_evidence(machine, human, images, questions, table_settings, size) as opened:
-        evidence, gaze, left_out = opened
+    accuracy = None
+    with open_evidence(inputs) as (evidence, gaze, left_out):
+        if answers:
+            accuracy, scored = _grade(answers, inputs, evidence.questions, out, left_out)
+            evidence = replace(evidence, questions=scored)
         scores, maps = evaluate(evidence), RunMaps.of(evidence)
     run = {
-        "name": name or machine.resolve().name,
+        "name": name or inputs.machine.resolve().name,
         "gaze": gaze,
         "resize": evidence.resizing.model_dump(),
-        "images_known": bool(questions),
+        "images_known": bool(inputs.questions),
     }
     maps.save(out / "maps.npz")
-    return write_results(out, scores, left_out, run)
+    return write_results(out, scores, left_out, run, accuracy)
+
+
+def _grade(
+    answers: Answers, inputs: Inputs, scored: pd.DataFrame, out: Path, left_out: dict[str, int]
+) -> tuple[Notes, pd.DataFrame]:
+    """Every predicted question that has an answer is graded, and every scored one must be."""
+    assert inputs.questions
+    questions = read_loose_questions(inputs.questions, inputs.images)
+    whole, submission = read_loose_key(answers.annotations), read_submission(answers.predictions)
+    key, predictions = whole.only(questions["question_id"]), submission.answers
+    if key.rows.empty:
+        raise InputError(f"{answers.annotations} answers no question of {inputs.questions}.")
+    needed = key.only(scored["question_id"]).rows["question_id"].tolist()
+    require_answers(answers.predictions, predictions, needed, inputs.machine)
+    given = dict(zip(key.rows["question_id"], key.rows["answers"], strict=True))
+    scored = scored.assign(answers=[given.get(one, []) for one in scored["question_id"]])
+    left_out["predictions_not_graded"] = len(predictions.keys() - given.keys())
+    left_out["questions_without_prediction"] = len(given.keys() - predictions.keys())
+    notes = {"tidied_as_llava": True} if submission.is_llava else {}
+    return write_grades(out, key, predictions, answers.rules, questions, scored, **notes)
 
 
 @contextmanager
-def open_evidence(
-    machine: Path,
-    human: Path,
-    images: Path | None,
-    questions: Path | None,
-    table_settings: GazeSettings,
-    size: int,
-) -> Iterator[tuple[Evidence, Notes, dict[str, int]]]:
+def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Notes, dict[str, int]]]:
     """What there is to score, how the gaze's maps were made, and counts of what was left out."""
-    ours, theirs = MapFolder(machine), _open_human(human, table_settings)
-    scored = common_ids(theirs, ours.question_ids, str(machine))
-    if theirs.in_pixels and (images is None or questions is None):
+    folder, size = inputs.images, inputs.size
+    if inputs.gaze.format == "table" and not (folder and inputs.questions):
         raise InputError(
-            f"{human} is in pixels, so each question's image size is needed. "
+            f"{inputs.human} has fixations, so each question's image size is needed. "
             "Add --images DIR and --questions FILE."
         )
-    table = _questions(questions, scored)
-    sizes: dict[str, Size | None] = dict.fromkeys(scored)
-    if theirs.in_pixels and images:
-        sizes = image_sizes(scored, table, describe_images(images, table["image_id"]))
-    # The verdict and fixation metrics need finer maps. A multiple of `size` resizes to it exactly.
-    times = max(math.ceil(GRID / size), RemapParams().size // size if theirs.in_pixels else 1)
-    fine_size, resizing = size * times, ResizeParams(size=size)
-    files = find_image_files(images, table["image_id"]) if images else {}
-    if images and not files:
-        fix = "Check the folder." if questions else "Add --questions FILE, which names them."
+    questions = read_loose_questions(inputs.questions, folder) if inputs.questions else None
+    ours, theirs = MapFolder(inputs.machine), open_gaze(inputs.human, inputs.gaze, questions)
+    scored = common_ids(theirs, ours.question_ids, str(inputs.machine))
+    table = _scored_questions(inputs.questions, questions, scored)
+    files = find_image_files(folder, table["image_id"]) if folder else {}
+    if folder and not files:
+        fix = "Check the folder." if inputs.questions else "Add --questions FILE, which names them."
         raise InputError(
-            f"{images} has no file for image {some(table['image_id'].unique())}. {fix}"
+            f"{folder} has no file for image {some(table['image_id'].unique())}. {fix}"
         )
 
+    @cache
+    def images() -> Images:
+        return describe_images(folder, table["image_id"]) if folder else {}
+
+    # The verdict and fixation metrics need finer maps. A multiple of `size` resizes to it exactly.
+    times = max(math.ceil(GRID / size), RemapParams().size // size if theirs.in_pixels else 1)
+    fine, resizing = size * times, ResizeParams(size=size)
     with tempfile.TemporaryDirectory() as scratch:
         paths = {side: Path(scratch) / f"{side}.npz" for side in ("human", "image")}
 
-        def read(source: Source, side: str) -> Gaze:
+        def put_aside(gaze: Gaze, side: str) -> Gaze:
             """The large maps wait on disk, so that only one set is ever in memory."""
-            gaze = source.read(sizes, fine_size, resizing)
             gaze.maps.save(paths[side])
             return replace(gaze, maps=replace(gaze.maps, values=resize(gaze.maps.values, size)))
 
-        gaze, attention = read(theirs, "human"), read(ours, "image")
+        gaze = read_gaze(theirs, inputs.gaze, table, folder, lambda _: images(), fine, resizing)
+        gaze = put_aside(gaze, "human")
+        sizes = image_sizes(scored, table, images())
+        attention = put_aside(ours.read(sizes, fine, resizing), "image")
         evidence = Evidence(
             questions=table,
             machine=attention.maps.values,
@@ -112,19 +154,12 @@ def open_evidence(
         yield evidence, gaze.maps.notes, left_out
 
 
-def _open_human(path: Path, settings: GazeSettings) -> Source:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a folder of maps or a table of fixations.")
-    if path.is_dir() and (find_files(path, "*.png", "*.npy") or not files_under(path)):
-        return MapFolder(path)
-    return open_fixation_tables(path, settings)
-
-
-def _questions(path: Path | None, scored: list[str]) -> pd.DataFrame:
-    if path is None:
+def _scored_questions(
+    path: Path | None, questions: pd.DataFrame | None, scored: list[str]
+) -> pd.DataFrame:
+    if questions is None:
         return pd.DataFrame({"question_id": scored, "image_id": scored})
-    table = read_loose_questions(path)
-    if unknown := sorted(set(scored) - set(table["question_id"])):
+    if unknown := sorted(set(scored) - set(questions["question_id"])):
         raise InputError(f"{path} has no question {some(unknown)}. Add it.")
-    described = table[["question_id", "image_id", "question", "type"]]
+    described = questions[["question_id", "image_id", "question", "type"]]
     return pd.DataFrame({"question_id": scored}).merge(described)

@@ -132,6 +132,8 @@ def _model(notes: Notes) -> list[str]:
         asked = notes["extract"].get("instruction") if model.get("family") != "BLIP" else None
         instructed = f", with the instruction “{asked}”" if asked else ""
         precision = model.get("dtype", "float32")
+        if "base" in model:
+            revision += f", a LoRA adapter merged into {name_model({'model': model['base']})},"
         return [f"{name_model(notes)}{revision} answered greedily in {precision}{instructed}."]
     layers = f" with {counted(model['san']['layers'], 'attention layer')}" if "san" in model else ""
     sentences = [f"{_with_size(notes)}{layers} read {listed(model['features'])} features."]

@@ -21,9 +21,11 @@ from hvna.metrics.catalogue import (
 from hvna.metrics.choosing import pick_head
 from hvna.metrics.evaluation import Scores
 from hvna.metrics.summary import break_down, summarise, summarise_removal
+from hvna.report.account import describe_reading
 from hvna.report.cautions import (
     UNKNOWN_IMAGES,
     describe_blind_spots,
+    describe_cut_off,
     describe_leak,
     describe_overall,
     describe_pretraining,
@@ -73,6 +75,8 @@ def write_results(
         metrics["accuracy"] = {
             k: accuracy[k] for k in ("overall", "questions", "rules") if k in accuracy
         }
+    if cut_off := run.get("answers_cut_off"):
+        metrics["answers_cut_off"] = cut_off
     metrics |= _headlines(scores, summary)
     model = run.get("model", {})
     leak = model.get("overlap", {}) | {"published_weights_trained_on_val": "checkpoint" in model}
@@ -178,10 +182,11 @@ def _describe(
     lines += describe_blind_spots(metrics)
     if accuracy:
         lines += [describe_overall(accuracy), *describe_pretraining(model)]
-    return lines + _describe_left_out(metrics) + describe_leak(metrics.get("leak", {}))
+    lines += describe_cut_off(run) + describe_reading(run["gaze"], metrics.get("left_out", {}))
+    return lines + _describe_undefined(metrics) + describe_leak(metrics.get("leak", {}))
 
 
-def _describe_left_out(metrics: dict[str, Any]) -> list[str]:
+def _describe_undefined(metrics: dict[str, Any]) -> list[str]:
     lines, image = [], metrics["image"]
     if image["undefined"]:
         lines.append(
@@ -190,6 +195,4 @@ def _describe_left_out(metrics: dict[str, Any]) -> list[str]:
     for metric in PER_QUESTION:
         if count := image.get(f"undefined_{metric.name}"):
             lines.append(f"Undefined for {metric.name}, since a map is constant: {count:,}.")
-    for reason, count in metrics.get("left_out", {}).items():
-        lines.append(f"Left out, {reason.replace('_', ' ')}: {count:,}.")
     return lines

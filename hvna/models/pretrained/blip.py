@@ -93,6 +93,7 @@ class Blip:
                     name: to_words(one[row], places[row], len(words[row]))
                     for name, one in to_tokens.items()
                 },
+                self._config.sep_token_id not in said[row, 1:],
             )
             for row, answer in enumerate(
                 self._tokenizer.batch_decode(said, skip_special_tokens=True)

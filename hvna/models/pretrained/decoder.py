@@ -7,6 +7,7 @@ answer. Questions are padded on the left, between the prefix and themselves.
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -38,7 +39,10 @@ class Decoder:
         )
         config, generation = self._decoder.config, network.generation_config
         self.layers_and_heads = config.num_hidden_layers, config.num_attention_heads
-        self._ends = torch.tensor(generation.eos_token_id or [], device=network.device).ravel()
+        # A fine-tuned model often ends on its tokenizer's token, which its config was never told.
+        named = (generation.eos_token_id, tokenizer.eos_token_id)
+        ends = [end for ids in named if ids is not None for end in np.ravel(ids).tolist()]
+        self._ends = torch.tensor(ends, device=network.device)
         self._penalty = RepetitionPenaltyLogitsProcessor(float(generation.repetition_penalty or 1))
 
     @torch.no_grad()
@@ -105,6 +109,7 @@ class Decoder:
                         name: to_words(one[row, ..., start:], prompt.words, words)
                         for name, one in sums.items()
                     },
+                    not ended[row].any(),
                 )
             )
         return replies

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 from transformers import (
+    AutoConfig,
     AutoImageProcessor,
     AutoModelForImageTextToText,
     AutoTokenizer,
     BlipForQuestionAnswering,
     ProcessorMixin,
+    Qwen2VLImageProcessorPil,
 )
 
 from hvna.attention import Attention
@@ -35,19 +37,36 @@ class PretrainedModel:
     def __init__(self, found: Pretrained, files: Mapping[str, Path], params: ExtractParams) -> None:
         self.family = FAMILIES[found.architecture]
         self.reading, self._files = resolve_source(self.family, params), files
+        self._config = (found.base or found).load(AutoConfig)
+        self._refuse_quantised_gradients([self.reading.source])
         # Pillow's backend, so that pixels do not depend on whether torchvision is installed.
-        self._processor = found.load(AutoImageProcessor, backend="pil")
-        is_blip, tokenizer = self.family == "BLIP", found.load(AutoTokenizer)
+        # Qwen2.5-VL's folders name a class that transformers has since dropped.
+        pixels = found.having("preprocessor_config.json", "processor_config.json")
+        self._processor = (
+            pixels.load(Qwen2VLImageProcessorPil)
+            if self.family == "Qwen2.5-VL"
+            else pixels.load(AutoImageProcessor, backend="pil")
+        )
+        words = found.having("tokenizer.json", "tokenizer.model", "vocab.txt", "vocab.json")
+        is_blip, tokenizer = self.family == "BLIP", words.load(AutoTokenizer)
         loader = BlipForQuestionAnswering if is_blip else AutoModelForImageTextToText
         network = found.load_network(loader, params.dtype).requires_grad_(False).to(pick_device())
-        self._config = network.config
         self._adapter: Adapter = (
             Blip(network, tokenizer, params)
             if is_blip
-            else Decoder(network, tokenizer, _chat_template(found, tokenizer), params)
+            else Decoder(network, tokenizer, _chat_template(pixels, tokenizer), params)
         )
         self.layers_and_heads = self._adapter.layers_and_heads
+        self.cut_off: set[str] = set()
         check_place(self.reading, *self.layers_and_heads)
+
+    def _refuse_quantised_gradients(self, sources: Collection[str]) -> None:
+        """Some quantised kernels pass no gradient back, with only a warning."""
+        if "gradient" in sources and getattr(self._config, "quantization_config", None):
+            raise InputError(
+                "the model's weights are quantised, so its gradients cannot be relied on. Use the "
+                "source raw or contrast, or the model in full precision."
+            )
 
     def blocks(self, questions: pd.DataFrame) -> list[pd.DataFrame]:
         return [asked for _, asked in questions.groupby("image_id", sort=False)]
@@ -78,6 +97,7 @@ class PretrainedModel:
                     read_reply(reply, neutral, one, torch.from_numpy(shown)) for one in readings
                 )
                 each = [Attention(question_id, None, t.numpy(), *place, w.numpy()) for t, w in read]
+                self.cut_off |= {question_id} if reply.cut_off else set()
                 yield reply.answer, each
 
     def view(self, file: Path) -> View:
@@ -90,6 +110,7 @@ class PretrainedModel:
         self, view: View, texts: list[str], sources: Collection[str]
     ) -> tuple[list[Reply], Reply | None]:
         """The replies, and the neutral prompt's if a source needs it."""
+        self._refuse_quantised_gradients(sources)
         seen, replies = self._adapter.see(view), []
         texts = texts + [self.reading.neutral] * ("contrast" in sources)
         for start in range(0, len(texts), _BATCH):

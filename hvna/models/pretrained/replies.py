@@ -21,6 +21,7 @@ class Reply:
     # By source, summed over the tokens that attend. `gradient` is there on request.
     tokens: dict[str, Tensor]  # [L, H, T]
     words: dict[str, Tensor]  # [L, H, W]
+    cut_off: bool  # whether the answer was still going at `max_tokens`
 
 
 class Adapter(Protocol):

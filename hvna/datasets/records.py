@@ -1,0 +1,101 @@
+"""Questions as lists of records in JSON or JSONL: ChartQA, TextVQA, VizWiz and LLaVA's files."""
+
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import pandas as pd
+
+from hvna.core.errors import InputError
+from hvna.core.files import open_text, plain_suffix, read_json, read_text
+from hvna.datasets.images import image_id_of
+from hvna.datasets.questions import AnswerKey, Question, Scorer, question_frame, refuse_repeats
+
+T = TypeVar("T")
+JSON_SUFFIXES = (".json", ".jsonl")
+Text = str | int | float  # a count is often written as a number
+
+
+class _Answer(msgspec.Struct, gc=False):
+    answer: Text
+
+
+class _Record(msgspec.Struct, gc=False):
+    question_id: int | str | None = None
+    image: int | str | None = None
+    image_id: int | str | None = None
+    question: str | None = None
+    answer: Text | None = None
+    answers: list[_Answer | Text] = []
+    answer_type: str | None = None
+    text: str | None = None  # LLaVA's question
+    imgname: str | None = None  # ChartQA's image, question and answer
+    query: str | None = None
+    label: Text | None = None
+
+
+class _TextVqa(msgspec.Struct):
+    data: list[_Record]
+
+
+def is_list(path: Path) -> bool:
+    """Whether the file is a JSON list or JSONL, and not one object."""
+    with open_text(path) as file:
+        start = file.read(100_000).lstrip()
+    return plain_suffix(path) == ".jsonl" or bool(re.match(r"\[|{.*}\s*\n\s*{", start))
+
+
+def read_list(path: Path, shape: type[T]) -> list[T]:
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        return read_json(path, list[shape])  # type: ignore[valid-type]
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            records += [msgspec.json.decode(line, type=shape)] if line.strip() else []
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{path}, line {number} is cut off or is not the record expected: {error}."
+            ) from error
+    return records
+
+
+def read_records(path: Path) -> tuple[pd.DataFrame, AnswerKey]:
+    """Without an id, a ChartQA question is its place in the list, and a VizWiz one its image."""
+    records = read_list(path, _Record) if is_list(path) else read_json(path, _TextVqa).data
+    questions, rows = [], []
+    for place, record in enumerate(records):
+        image = _first(record.image, record.imgname, record.image_id)
+        text = _first(record.question, record.query, record.text)
+        if image is None or text is None:
+            raise InputError(
+                f"{path}: entry {place + 1} needs image and question, or ChartQA's imgname and "
+                "query. Check that it is the right file."
+            )
+        question_id = _first(record.question_id, place if record.imgname else image) or ""
+        given = [one.answer if isinstance(one, _Answer) else one for one in record.answers]
+        only = _first(record.answer, record.label)
+        answers = list(map(str, given)) or ([] if only is None else [only])
+        lower = [str(answer).lower() for answer in answers]
+        questions.append(
+            Question(question_id, image_id_of(image), text, lower, None, record.answer_type)
+        )
+        rows += [(question_id, answers, record.answer_type)] if answers else []
+    if not questions:
+        raise InputError(f"{path} has no questions. Check that it is the right file.")
+    refuse_repeats(path, [question.question_id for question in questions])
+    key = pd.DataFrame(rows, columns=["question_id", "answers", "per_answer_type"])
+    return question_frame(questions, path), AnswerKey(_scorer(records[0]), key)
+
+
+def _first(*values: Text | None) -> str | None:
+    return next((str(value) for value in values if value is not None), None)
+
+
+def _scorer(record: _Record) -> Scorer:
+    if len(record.answers) < 2:
+        return "chartqa" if record.imgname else "exact"
+    if not isinstance(record.answers[0], _Answer):
+        return "textvqa"
+    return "vizwiz" if record.question_id is None else "vqa"

@@ -1,0 +1,139 @@
+"""A study's files of fixations, each of which is read or accounted for."""
+
+import re
+from collections import Counter
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pandas as pd
+
+from hvna.core.console import progress
+from hvna.core.errors import InputError, some
+from hvna.core.files import files_under, plain_suffix
+from hvna.core.preset import GazeSettings
+from hvna.datasets.table_files import NOTES, SUFFIXES, open_tables
+from hvna.gaze.logs import rewrite_log
+from hvna.gaze.pixels import PixelFixations
+from hvna.gaze.reading import is_reading_table, read_reading_table
+from hvna.gaze.source import Files, path_pattern
+from hvna.gaze.stimuli import QuestionFinder
+from hvna.gaze.table import Export, read_fixations, recognise, unrecognised
+from hvna.gaze.trackers import COMPANIONS, TWINS
+
+FIXATION_SUFFIXES = (*SUFFIXES, ".asc", ".json")
+
+
+def open_fixations(
+    path: Path, settings: GazeSettings, questions: pd.DataFrame | None = None
+) -> PixelFixations:
+    """One file, or a folder of them. A tracker's stimuli are looked up among the `questions`."""
+    alone = path.is_file()
+    paths = {path.name: path} if alone else {_within(p, path): p for p in files_under(path)}
+    reading = [one for one in paths.values() if is_reading_table(one)]
+    if len(reading) > 1:
+        raise InputError(f"{path} holds {some(reading)}; only one can be used. Remove the others.")
+    finder, left_out = QuestionFinder(questions), Counter[str]()
+    tables: dict[str, pd.DataFrame] = {}
+    formats, unread = {}, []
+    for name, file in progress(paths.items(), "Reading gaze", len(paths)):
+        if file in reading:
+            continue
+        in_path = _ids_in_path(file.absolute().as_posix() if alone else name, settings)
+        if in_path is None or not (alone or _may_hold_fixations(name, paths)):
+            unread.append(name)
+            continue
+        for label, export in _exports(file, name, settings, in_path, left_out, alone).items():
+            if export:
+                ids = _usual_ids(name, export) | in_path
+                rows = read_fixations(export, settings, ids, finder, left_out)
+            if export is None or rows.empty:  # such as a recording that never found the eyes
+                unread.append(label)
+            else:
+                tables[str(export.header.table)], formats[name] = rows, export.layout.name
+    if not tables:
+        found = f" It has {some(unread)}." if unread and not alone else ""
+        pattern = f" that fits gaze.files, {settings.files!r}" if settings.files else ""
+        raise InputError(
+            f"{path} has no fixations{pattern}.{found} Put a tracker's export there, or a "
+            "table with the columns question_id, viewer, x, y. For heat maps set gaze.format: maps."
+        )
+    rows = _join(tables)
+    rows["question_id"] = finder.as_in_the_study(rows["question_id"])
+    words, simulated = read_reading_table(reading[0]) if reading else (None, False)
+    simulated |= "simulated" in rows and bool(rows.pop("simulated").any())
+    question_ids = rows["question_id"].unique().tolist()
+    if words is not None and not words["question_id"].isin(question_ids).any():
+        raise InputError(
+            f"{path}: the table of words has no question in common with the fixations. "
+            "Check its ids, and their leading zeros."
+        )
+    files = Files(len(formats) + len(reading), unread, sorted(set(formats.values())))
+    where = paths[next(iter(formats))] if len(formats) == 1 else path
+    return PixelFixations(where, question_ids, rows, settings, files, +left_out, simulated, words)
+
+
+def _within(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).as_posix()
+
+
+def _ids_in_path(name: str, settings: GazeSettings) -> dict[str, str] | None:
+    """None if the file does not fit `gaze.files`."""
+    found = path_pattern(settings.files or "*").fullmatch(name)
+    return found.groupdict() if found else None
+
+
+def _usual_ids(name: str, export: Export) -> dict[str, str]:
+    """What this tracker's own way of naming files says. The file's content comes first."""
+    found = re.fullmatch(export.layout.path, name)
+    ids = {key: value for key, value in (found.groupdict() if found else {}).items() if value}
+    if found:
+        ids["usual viewer"] = ids.pop("viewer", "1")
+    return ids
+
+
+def _may_hold_fixations(name: str, paths: dict[str, Path]) -> bool:
+    twins = (name.removesuffix(end) + other for end, other in TWINS.items() if name.endswith(end))
+    return plain_suffix(paths[name]) in FIXATION_SUFFIXES and not any(t in paths for t in twins)
+
+
+def _exports(
+    file: Path,
+    name: str,
+    settings: GazeSettings,
+    in_path: dict[str, str],
+    left_out: Counter[str],
+    alone: bool,
+) -> dict[str, Export | None]:
+    """The file's tables by name; None for one that is known to hold something else."""
+    lower = file.name.lower()
+    is_companion = lower.startswith(NOTES) or any(fnmatchcase(lower, one) for one in COMPANIONS)
+    # Pupil's fixations.csv, whose positions are on no surface
+    is_companion |= lower == "fixations.csv" and (file.parent / "surfaces").is_dir()
+    try:
+        tables = rewrite_log(file, left_out)
+        tables = open_tables(file) if tables is None else tables
+        found = {table: recognise(table, settings, in_path) for table in tables}
+    except InputError:
+        if lower.startswith(NOTES) and plain_suffix(file) == ".txt":  # prose, in any encoding
+            return {name: None}
+        raise
+    for table in (table for table, export in found.items() if export is None):
+        may_be_other = (is_companion and not alone) or any(found.values())
+        # A table with a column x is gaze, whatever its name and whichever sheet it is on.
+        if not may_be_other or any(header.find("x") for header in table.headers()):
+            raise unrecognised(table, settings, in_path)
+    named = {f"{name} ({one.sheet})" if one.sheet else name: found[one] for one in found}
+    return named or {name: None}
+
+
+def _join(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """With each row's `file`."""
+    timed = {"duration" in rows: name for name, rows in tables.items()}
+    if len(timed) > 1:
+        raise InputError(
+            f"{timed[True]} has durations and {timed[False]} has none. Give both or neither, or "
+            "set gaze.columns.duration to ''."
+        )
+    rows = pd.concat(tables.values(), ignore_index=True)
+    codes = pd.RangeIndex(len(tables)).repeat([len(one) for one in tables.values()])
+    return rows.assign(file=pd.Categorical.from_codes(codes, pd.Index(list(tables))))

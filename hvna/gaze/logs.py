@@ -1,0 +1,168 @@
+"""Exports that are not tables, rewritten as tables: EyeLink's .asc, SMI's events, COCO-Search18."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from hvna.core.errors import InputError
+from hvna.core.files import open_text, plain_suffix, read_json
+from hvna.datasets.images import IMAGE_SUFFIXES
+from hvna.datasets.table_files import Table
+
+_NUMBER = r"-?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
+_FIXATION = re.compile(
+    rf"EFIX\s+([LR])\s+({_NUMBER})\s+{_NUMBER}\s+({_NUMBER})\s+(\S+)\s+(\S+)\s+\S"
+)
+# A number before the text is how long ago the thing happened.
+_MESSAGE = re.compile(rf"MSG\s+({_NUMBER})\s+(?:(-?\d+)\s+)?(.*)")
+_SCREEN = re.compile(r"(?:DISPLAY|GAZE)_COORDS[\s=]+" + r"\s+".join([f"({_NUMBER})"] * 4))
+_IMAGE = re.compile(rf"!V IMGLOAD\s+(FILL|CENTER|TOP_LEFT)\s+(.+?)((?:\s+{_NUMBER})*)")
+_SMI_HEADER = "Table Header for Fixations"
+
+
+def rewrite_log(path: Path, left_out: Counter[str]) -> list[Table] | None:
+    """The file's one table, or none for other JSON; None if the file is a table already.
+
+    Rows that are dropped go into `left_out`.
+    """
+    suffix = plain_suffix(path)
+    if suffix not in (".asc", ".json", ".txt"):
+        return None
+    with open_text(path) as file:
+        if suffix == ".asc":
+            return [_eyelink(path, file, left_out)]
+        start = file.read(10_000)
+    if suffix == ".json":
+        is_coco = sum(f'"{key}"' in start for key in ("subject", "task", "X", "Y")) > 2
+        return [_coco_search(path, left_out)] if is_coco else []
+    return [_smi(path, left_out)] if _SMI_HEADER in start else None
+
+
+def _as_table(path: Path, rows: list[dict[str, Any]], preamble: str = "") -> Table:
+    if not rows:
+        raise InputError(f"{path} has no fixations. Export it again, with its events.")
+    return Table(path, text=preamble + pd.DataFrame(rows, dtype=object).to_csv(index=False))
+
+
+@dataclass
+class _Trial:
+    columns: dict[str, Any]
+    fixations: list[tuple[str, float, float, str, str]] = field(default_factory=list)
+    # When the display changed, and to which image, if to any.
+    displays: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
+
+    def rows(self) -> Iterable[dict[str, Any]]:
+        """Its fixations, cut to the time of the image that was on the screen for longest."""
+
+        def overlaps(low: float, high: float) -> list[float]:
+            return [
+                max(0, min(high, end) - max(low, start)) for _, start, end, *_ in self.fixations
+            ]
+
+        changes = [*self.displays, (float("inf"), {})]
+        spans = [(low, high, image) for (low, image), (high, _) in pairwise(changes) if image]
+        whole = (float("-inf"), float("inf"), spans[-1][2] if spans else {})
+        low, high, image = max(spans, key=lambda span: sum(overlaps(*span[:2])), default=whole)
+        if not any(overlaps(low, high)):  # some scripts name the image after the trial
+            low, high, image = whole
+        pairs = zip(self.fixations, overlaps(low, high), strict=True)
+        for index, ((eye, start, _, x, y), duration) in enumerate(pairs):
+            if duration:
+                own = {"X": x, "Y": y, "START": max(start, low), "DURATION": duration}
+                named = {f"CURRENT_FIX_{key}": value for key, value in own.items()}
+                yield named | {"CURRENT_FIX_INDEX": index, "EYE_USED": eye} | image | self.columns
+
+
+def _eyelink(path: Path, lines: Iterable[str], left_out: Counter[str]) -> Table:
+    """With the columns of Data Viewer's fixation report."""
+    trials, screen = [_Trial({})], dict[str, float]()
+    is_open, fixations = False, 0
+    for number, line in enumerate(lines, 1):
+        if line.startswith("EFIX"):
+            if not (found := _FIXATION.match(line)):
+                raise InputError(f"{path}, line {number}: a fixation is cut off. Convert it again.")
+            fixations += 1
+            if is_open or len(trials) == 1:
+                eye, start, duration, x, y = found.groups()
+                end = float(start) + float(duration)
+                trials[-1].fixations.append((eye, float(start), end, x, y))
+        elif line.startswith("MSG") and (found := _MESSAGE.match(line)):
+            time, text = float(found[1]) - int(found[2] or 0), found[3].strip()
+            if text.startswith("TRIALID"):
+                trials.append(_Trial({"TRIALID": text.removeprefix("TRIALID").strip()}))
+                is_open = True
+            elif text.startswith(("TRIAL_RESULT", "TRIAL OK")):
+                is_open = False
+            elif variable := re.fullmatch(r"!V TRIAL_VAR\s+(\S+)\s*(.*)", text):
+                trials[-1].columns[variable[1]] = variable[2]
+            elif corners := _SCREEN.match(text):
+                left, top, right, bottom = map(float, corners.groups())
+                screen = {"screen_width": right - left + 1, "screen_height": bottom - top + 1}
+            elif text.startswith("!V CLEAR"):
+                trials[-1].displays.append((time, {}))
+            elif image := _IMAGE.fullmatch(text):
+                trials[-1].displays.append((time, _image_columns(image, screen)))
+    known = {f"TRIAL_IMAGE_{key}": value for key, value in screen.items()}
+    rows = [row | known for trial in trials[1:] or trials for row in trial.rows()]
+    left_out["fixations_between_images"] += fixations - len(rows)
+    return _as_table(path, rows)
+
+
+def _image_columns(message: re.Match[str], screen: dict[str, float]) -> dict[str, Any]:
+    """`FILL file`, or `CENTER` or `TOP_LEFT` and `file x y [width height]`."""
+    box = [0, 0, *screen.values()] if message[1] == "FILL" and screen else message[3].split()
+    place = dict(zip(("left", "top", "width", "height"), box, strict=False))
+    place["centred"] = int(message[1] == "CENTER")
+    return {"IMGLOAD": message[2]} | {f"TRIAL_IMAGE_{key}": value for key, value in place.items()}
+
+
+def _smi(path: Path, left_out: Counter[str]) -> Table:
+    """Each kind of event has a header of its own, and a message names each stimulus."""
+    with open_text(path) as file:
+        lines = file.read().splitlines()
+    at = next(at for at, line in enumerate(lines) if _SMI_HEADER in line)
+    header = "".join(lines[at + 1 : at + 2])
+    delimiter = next((mark for mark in "\t;" if mark in header), ",")
+    named = re.search(r"^Stimulus:\s*(.*)", "\n".join(lines[:at]), re.MULTILINE)
+    stimulus = named[1] if named else ""
+    # Other lines stay as blanks, so that a message about a row has the file's line number.
+    kept = [*lines[: at + 1], f"Stimulus{delimiter}{header}"]
+    for line in islice(lines, at + 2, None):
+        message = line.partition("# Message:")[2].strip()
+        stimulus = message if message.lower().endswith(IMAGE_SUFFIXES) else stimulus
+        kept.append(f'"{stimulus}"{delimiter}{line}' if line.startswith("Fixation") else "")
+        is_known = line.startswith(("Fixation", "Table Header", "Event Type")) or not line.strip()
+        left_out["rows_of_other_events"] += not is_known
+    return Table(path, text="\n".join(kept))
+
+
+class _Scanpath(msgspec.Struct, gc=False):
+    name: str
+    subject: int | str
+    task: str
+    X: list[float]
+    Y: list[float]
+    T: list[float]
+    correct: int | None = None
+
+
+def _coco_search(path: Path, left_out: Counter[str]) -> Table:
+    """COCO-Search18 (Chen et al. 2021). Copies cut at the target keep the later durations."""
+    rows = []
+    for place, one in enumerate(read_json(path, list[_Scanpath]), 1):
+        if not len(one.X) == len(one.Y) <= len(one.T):
+            raise InputError(f"{path}: X, Y and T of entry {place} do not match. Get it again.")
+        left_out["durations_without_position"] += len(one.T) - len(one.X)
+        trial = {"question_id": f"{one.task}_{Path(one.name).stem}", "viewer": one.subject}
+        rows += [
+            trial | {"x": x, "y": y, "duration": time, "correct": one.correct, "fixation_id": at}
+            for at, (x, y, time) in enumerate(zip(one.X, one.Y, one.T, strict=False))
+        ]
+    return _as_table(path, rows)
