@@ -16,7 +16,10 @@ from hvna.core.files import find_files, read_json
 
 _ADAPTER = "adapter_config.json"
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin", "non_lora_trainables.*")
-_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+# What starts with a usual name for a folder of models is meant as a path.
+_HUB_ID = re.compile(
+    r"(?!(models?|checkpoints?|ckpts?|outputs?|weights|runs)/)\w[\w.-]*(/[\w.-]+)?"
+)
 _LOADING_ERRORS = (ImportError, OSError, ValueError, RuntimeError, KeyError, SafetensorError)
 _ABOUT_THE_HUB = re.compile(r"(?:\. |, )[^.]*(?:huggingface|Hub\b|internet)")
 

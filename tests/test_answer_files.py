@@ -133,3 +133,37 @@ def test_the_reference_cases(reference, case, key, answers, words):
         words
         in hvna("accuracy", "--annotations", folder / key, "--predictions", folder / answers).output
     )
+
+
+@pytest.mark.parametrize("name", ["pred", "model_answer", "Response", "generated_text"])
+def test_the_truth_beside_a_prediction_is_not_graded_against_itself(tmp_path, name):
+    rows = [
+        {"question_id": key, "answer": record["answer"], name: "yes"} for key, record in GQA.items()
+    ]
+    assert graded(tmp_path, GQA, rows)["per_question"] == {"1": 100, "2": 0, "3": 0}
+    pd.DataFrame(rows).to_csv(tmp_path / "a.csv")
+    assert read_submission(tmp_path / "a.csv").answers == dict.fromkeys("123", "yes")
+
+
+def test_a_copy_of_the_truth_beside_an_unknown_field_is_refused(tmp_path):
+    rows = [{"question_id": key, "answer": one["answer"]} for key, one in GQA.items()]
+    assert graded(tmp_path, GQA, [row | {"score": 0.5} for row in rows])["overall"] == 100
+    with pytest.raises(InputError, match="the model's may be blip"):
+        graded(tmp_path, GQA, [row | {"blip": "yes"} for row in rows])
+    with pytest.raises(InputError, match="entry 1 needs"):
+        graded(tmp_path, GQA, [row | {"prediction": None} for row in rows])
+
+
+def test_a_short_list_holds_accepted_answers_and_not_votes(tmp_path):
+    asked = {"image": "a", "question": "What?"}
+    key = [
+        asked | {"question_id": 1, "answer": ["red"]},
+        asked | {"question_id": 2, "answers": ["ITC", "ITC Limited"]},
+    ]
+    assert graded(tmp_path, key, {"1": "red", "2": "itc limited"})["overall"] == 100
+    assert graded(tmp_path, key[::-1], {"1": "red", "2": "limited"})["overall"] == 50
+
+
+def test_chartqas_list_with_predictions_added(tmp_path):
+    key = [{"imgname": "a.png", "query": "How many?", "label": n} for n in ("100", "20")]
+    assert graded(tmp_path, key, [one | {"prediction": "20"} for one in key])["overall"] == 50

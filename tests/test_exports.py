@@ -40,8 +40,8 @@ LEFT_OUT = {
     "pro_lab": {"repeated_samples": 32, "rows_of_other_events": 16},
     "studio_3": {"notes_below_table": 4},
     "studio_2": {"files_not_read": 2},
-    "eyelink_asc": {"fixations_between_images": 4, "fixations_of_other_eye": 16},
-    "smi_events": {"rows_of_other_events": 20, "fixations_of_other_eye": 16},
+    "eyelink_asc": {"fixations_between_images": 4, "rows_of_other_eye": 16},
+    "smi_events": {"rows_of_other_events": 20, "rows_of_other_eye": 16},
     "smi_statistics": {"rows_of_other_events": 16},
     "gazepoint": {"repeated_samples": 16, "rows_marked_invalid": 16, "files_not_read": 1},
     "pupil_core": {"repeated_samples": 16, "rows_marked_invalid": 4, "files_not_read": 2},
@@ -114,6 +114,14 @@ def test_the_files_ids_decide_what_one_fixation_is(tmp_path):
     assert read(tmp_path).fixations["x"].tolist() == [0.1] * 4
 
 
+def test_a_table_of_both_eyes_samples_with_its_saccades_last(tmp_path):
+    header = "question_id,viewer,fixation_id,eye,kind,valid,x,y"
+    samples = ["7,a,1,L,fixation,1,64,48", "7,a,1,R,fixation,1,128,48"] * 2500
+    rest = ["7,a,2,R,fixation,0,9,9", "7,a,3,R,saccade,1,9,9"]
+    write(tmp_path / "a.csv", [header, *samples, *rest])
+    assert read(tmp_path).fixations[["x", "y"]].to_numpy().tolist() == [[0.2, 0.1]]
+
+
 def test_ids_that_pandas_saved_as_floats(tmp_path):
     TRUTH.astype({"question_id": float}).to_csv(tmp_path / "a.csv")
     assert_is_the_truth(read(tmp_path).fixations)
@@ -139,8 +147,8 @@ def test_every_file_is_read_or_named(tmp_path):
     gaze = read(tmp_path, QUESTIONS[:1])
     assert describe_reading(gaze.maps.notes, gaze.left_out) == [
         "Read 2 gaze files: 17 fixations of 2 viewers. Durations weight the fixations in the maps.",
-        "Left out 9 of those fixations (52.9%): 8 on questions that are not scored and 1 off the "
-        "image.",
+        "Left out 9 of those fixations (52.9%): 8 on questions that are not scored (3) and 1 off "
+        "the image.",
         "Left out, files not read: 2 (P3.edf, README.txt).",
     ]
     write(tmp_path / "P4.csv", ["7,P4,30,50,90,0"])
@@ -162,6 +170,7 @@ NUMBERED = pd.DataFrame({"question_id": ["1", "2", "3"], "image_id": ["a", "b", 
     [
         ({}, "123"),
         ({"item": [3, 1, 2]}, "312"),
+        ({"item": [3, 1, 2], "Trial_Index_": [1, 2, 3]}, "312"),
         ({"block": [1, 1, 1]}, "123"),
         ({"image": ["a.png", "b.png", "b.png"]}, "123"),
         ({"image": ["b.png", "a.png", "b.png"]}, "name different questions"),
@@ -178,6 +187,115 @@ def test_a_trials_number_is_its_question_only_if_nothing_says_otherwise(
     else:
         with pytest.raises(InputError, match=expected + r".*gaze\.columns\.question_id"):
             read(tmp_path, NUMBERED)
+
+
+def asked(**images):
+    return pd.DataFrame({"question_id": [key[1:] for key in images], "image_id": images.values()})
+
+
+@pytest.mark.parametrize(
+    ("columns", "questions", "expected"),
+    [
+        ({"image_id": [3, 1, 2]}, asked(q1="2", q2="3", q3="1"), "231"),
+        ({"item": [3, 1, 2]}, asked(q1="2", q2="3", q3="1"), "whose item differs"),
+        ({"file": ["b.jpg", "1.jpg", "c.jpg"]}, asked(q1="a", q2="b", q3="c"), "23"),
+        ({"TRIAL_INDEX": [4, 5, 6], "shown": ["b", "1", "c"]}, asked(q1="a", q2="b", q3="c"), "23"),
+        ({"file": ["2.jpg", "1.jpg", "3.jpg"]}, asked(q1="2", q2="x", q3="y"), "name different"),
+        ({"file": ["y/a.jpg", "x/a.jpg", "z/a.jpg"]}, asked(q1="x/a", q2="y/a"), "21"),
+        ({"file": ["try/a.jpg", "x/a.jpg", "b.jpg"]}, asked(q1="a", q2="b"), "could be the image"),
+    ],
+)
+def test_a_name_is_an_images_or_a_questions_and_a_filler_is_neither(
+    tmp_path, columns, questions, expected
+):
+    report(tmp_path, **columns)
+    if expected.isdigit():
+        assert "".join(read(tmp_path, questions).fixations["question_id"]) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            read(tmp_path, questions)
+
+
+def test_a_users_table_may_name_images(tmp_path):
+    rows = TRUTH.assign(question_id=TRUTH["question_id"].map(exports.IMAGE_OF))
+    rows.rename(columns={"question_id": "image"}).to_csv(tmp_path / "a.csv")
+    assert_is_the_truth(read(tmp_path).fixations)
+    rows.rename(columns={"question_id": "scene"}).to_csv(tmp_path / "a.csv")
+    assert_is_the_truth(read(tmp_path, columns={"image": "scene"}).fixations)
+    for image, part in rows.groupby("question_id"):
+        part.drop(columns="question_id").to_csv(tmp_path / f"on_{image}.csv")
+    assert_is_the_truth(read(tmp_path, files="on_{image}.csv").fixations)
+
+
+def trial(folder, *events):
+    """A recording with a fixation of 100 ms at each number, and a message at each word."""
+    lines = ["MSG 0 DISPLAY_COORDS 0 0 639 479", "MSG 1 TRIALID 1", "MSG 2 !V TRIAL_VAR item 7"]
+    for time, event in zip(range(100, 10_000, 100), events, strict=False):
+        text = f"!V IMGLOAD FILL {event}" if str(event).endswith(".png") else event
+        fixation = f"EFIX R {time} {time + 99} 100 {event} 240 9"
+        lines.append(f"MSG {time} {text}" if isinstance(event, str) else fixation)
+    write(folder / "P1.asc", lines)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        ("question.png", 9, 9, 9, "kitchen.png", 64, 128, "answer.png", 9, 9, 9),
+        ("kitchen.png", 64, "mask.png", 9, "kitchen.png", 128),
+        ("kitchen.png", 9, "SYNCTIME", 64, 128, "!V CLEAR 0 0 0", 9),
+        (9, "DISPLAY_ON", 64, 128, "blank_screen", 9),
+        (9, "image_onset", 64, 128, "blank_screen", 9, "kitchen.png"),
+    ],
+)
+def test_an_eyelink_trial_counts_while_its_image_is_shown(tmp_path, events):
+    trial(tmp_path, *events)
+    assert read(tmp_path).fixations[["question_id", "x"]].to_numpy().tolist() == [
+        ["7", 0.1],
+        ["7", 0.2],
+    ]
+
+
+def test_an_eyelink_trial_of_two_unknown_images_is_refused(tmp_path):
+    trial(tmp_path, "one.png", 9, 9, "two.png", 64)
+    with pytest.raises(InputError, match=r"shows both one\.png and two\.png"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("change", ["UserEvent\t2\t2\t9\t# Message: thanks.rtf", ""])
+def test_smis_image_ends_with_the_next_stimulus_or_trial(tmp_path, change):
+    exports.smi_events(tmp_path)
+    path, later = tmp_path / "run 1 Events.txt", [2 if change else 3, 9, 2e7, 3e7, 1e5, 9, 9]
+    write(path, [path.read_text(), change, ["Fixation R", *later]])
+    assert_is_the_truth(read(tmp_path).fixations)
+
+
+@pytest.mark.parametrize(
+    ("title", "kept", "dropped"),
+    [("event", "F", "S"), ("eye", "right_eye", "left_eye"), ("eye", 1, 0), ("valid", 1, 0)],
+)
+def test_codes_for_rows_that_are_not_used(tmp_path, title, kept, dropped):
+    rows = [TRUTH.assign(**{title: kept}), TRUTH.assign(x=9, **{title: dropped})]
+    pd.concat(rows).to_csv(tmp_path / "a.csv")
+    assert_is_the_truth(read(tmp_path).fixations)
+
+
+@pytest.mark.parametrize("x", ["CURRENT_FIX_X", "Fixation point X", "FPOGX"])
+def test_a_trackers_positions_in_a_users_table(tmp_path, x):
+    rows = TRUTH.assign(x=TRUTH["x"] / 640, y=TRUTH["y"] / 480)
+    titles = {"x": x, "y": x[:-1] + "Y", "viewer": "subject"}
+    rows.rename(columns=titles).to_csv(tmp_path / "all.csv", index=False)
+    assert_is_the_truth(read(tmp_path, units="fractions").fixations)
+
+
+def test_files_with_no_rows_are_named_and_an_assumed_frame_is_said(tmp_path):
+    exports.gazepoint(tmp_path)
+    write(tmp_path / "P1_fixations.csv", ["MEDIA_ID,FPOGX,FPOGY"])
+    write(tmp_path / "P3_all_gaze.csv", ["MEDIA_ID,FPOGX,FPOGY"])
+    gaze = read(tmp_path, files="*_all_gaze.csv")
+    assert_is_the_truth(gaze.fixations)
+    account = " ".join(describe_reading(gaze.maps.notes, gaze.left_out))
+    assert "P3_all_gaze.csv" in account
+    assert "taken to have filled the screen" in account
 
 
 def test_what_a_file_cannot_say_is_asked_for(tmp_path):

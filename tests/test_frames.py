@@ -164,7 +164,7 @@ def test_settings_as_they_are_typed():
         ("blur=3", r"not gaze\.KEY=VALUE"),
         ("gaze.unit=pixels", "Did you mean 'units'"),
         ("gaze.blur_degrees=1", "pixels_per_degree"),
-        ("gaze.files={subject}.csv", "use {viewer} and {question_id}"),
+        ("gaze.files={subject}.csv", "use {viewer}, {question_id}"),
     ):
         with pytest.raises(InputError, match=message):
             gaze_from_options("table", [override])

@@ -21,7 +21,18 @@ from hvna.core.settings import Holdout, Seed, Settings, load_settings, parse_yam
 Loss = Literal["bce", "cross_entropy"]
 QuestionColumn = Literal["question_id", "image", "question", "answer", "split", "type"]
 FixationColumn = Literal[
-    "question_id", "viewer", "x", "y", "duration", "start", "correct", "event", "eye", "fixation_id"
+    "question_id",
+    "image",
+    "viewer",
+    "x",
+    "y",
+    "duration",
+    "start",
+    "correct",
+    "event",
+    "eye",
+    "valid",
+    "fixation_id",
 ]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 VqaRules = Literal["original", "current"]
@@ -88,8 +99,10 @@ class GazeSettings(Settings):
     @classmethod
     def _known_fields(cls, pattern: str | None) -> str | None:
         fields = re.findall(r"{(.*?)}", pattern or "")
-        if len(fields) > len({*fields} & {"viewer", "question_id"}):
-            raise ValueError("use {viewer} and {question_id} once each, and * for the rest.")
+        if len(fields) > len({*fields} & {"viewer", "question_id", "image"}):
+            raise ValueError(
+                "use {viewer}, {question_id} and {image} once each, and * for the rest."
+            )
         return pattern
 
     @model_validator(mode="after")

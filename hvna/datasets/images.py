@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, combinations
+from itertools import chain, combinations, takewhile
 from pathlib import Path
 from unicodedata import normalize
 from warnings import catch_warnings
@@ -49,6 +49,12 @@ def image_id_of(name: str) -> str:
 def _parts(name: str) -> list[str]:
     parts = normalize("NFC", name).casefold().split("/")[::-1]
     return [parts[0], *(part for part in parts[1:] if part not in ("", ".", ".."))]
+
+
+def shared_depth(one: str, other: str) -> int:
+    """How many parts two names have in common, counting from the file's own towards the root."""
+    pairs = zip(_parts(one), _parts(other), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _fit(one: str, other: str) -> bool:

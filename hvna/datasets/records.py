@@ -14,6 +14,7 @@ from hvna.datasets.questions import AnswerKey, Question, Scorer, question_frame,
 
 T = TypeVar("T")
 JSON_SUFFIXES = (".json", ".jsonl")
+_VOTES = 10
 Text = str | int | float  # a count is often written as a number
 
 
@@ -26,7 +27,7 @@ class _Record(msgspec.Struct, gc=False):
     image: int | str | None = None
     image_id: int | str | None = None
     question: str | None = None
-    answer: Text | None = None
+    answer: Text | list[Text] | None = None
     answers: list[_Answer | Text] = []
     answer_type: str | None = None
     text: str | None = None  # LLaVA's question
@@ -75,8 +76,9 @@ def read_records(path: Path) -> tuple[pd.DataFrame, AnswerKey]:
             )
         question_id = _first(record.question_id, place if record.imgname else image) or ""
         given = [one.answer if isinstance(one, _Answer) else one for one in record.answers]
-        only = _first(record.answer, record.label)
-        answers = list(map(str, given)) or ([] if only is None else [only])
+        only = record.label if record.answer is None else record.answer
+        others = only if isinstance(only, list) else [only]
+        answers = list(map(str, given)) or [str(one) for one in others if one is not None]
         lower = [str(answer).lower() for answer in answers]
         questions.append(
             Question(question_id, image_id_of(image), text, lower, None, record.answer_type)
@@ -86,16 +88,18 @@ def read_records(path: Path) -> tuple[pd.DataFrame, AnswerKey]:
         raise InputError(f"{path} has no questions. Check that it is the right file.")
     refuse_repeats(path, [question.question_id for question in questions])
     key = pd.DataFrame(rows, columns=["question_id", "answers", "per_answer_type"])
-    return question_frame(questions, path), AnswerKey(_scorer(records[0]), key)
+    return question_frame(questions, path), AnswerKey(_scorer(records, key), key)
 
 
 def _first(*values: Text | None) -> str | None:
     return next((str(value) for value in values if value is not None), None)
 
 
-def _scorer(record: _Record) -> Scorer:
-    if len(record.answers) < 2:
-        return "chartqa" if record.imgname else "exact"
-    if not isinstance(record.answers[0], _Answer):
+def _scorer(records: list[_Record], key: pd.DataFrame) -> Scorer:
+    """Ten texts are ten people's votes; other lists of texts hold the answers that are accepted."""
+    given = next((one for one in records if len(one.answers) > 1), None)
+    if given and isinstance(given.answers[0], _Answer):
+        return "vizwiz" if given.question_id is None else "vqa"
+    if len(key) and key["answers"].map(len).mode()[0] == _VOTES:
         return "textvqa"
-    return "vizwiz" if record.question_id is None else "vqa"
+    return "chartqa" if records[0].imgname else "exact"

@@ -15,6 +15,7 @@ from hvna.core.errors import InputError, some
 from hvna.datasets.table_files import Header, open_tables
 
 MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null")
+_TRUE, _FALSE = ("1", "true", "yes", "y", "valid"), ("0", "false", "no", "n", "invalid")
 _SEPARATORS = {".": ", '", ",": ". '"}  # of thousands, by decimal mark
 _PLAIN_NUMBER = r"-?[0-9]{1,20}(?:\.[0-9]{1,2}|\.[0-9]{4,})?"
 _ROWS_AT_ONCE = 50_000
@@ -91,7 +92,7 @@ class Sheet:
     def flags(self, column: str) -> "pd.Series[bool]":
         """True, false, or NA where the value is missing."""
         text = self.cells[column].str.lower().str.replace(r"[.,]0+$", "", regex=True)
-        yes, no = text.isin(("1", "true", "yes", "y")), text.isin(("0", "false", "no", "n"))
+        yes, no = text.isin(_TRUE), text.isin(_FALSE)
         self.refuse(~(yes | no | text.isin(MISSING)), column, "is not 1 or 0. Correct it.")
         return yes.astype("boolean").where(yes | no)
 

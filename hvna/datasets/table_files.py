@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 from unicodedata import normalize
@@ -102,10 +102,13 @@ class Header:
 
     def find(self, *titles: str) -> str | None:
         """The file's title for the first of these that it has. `x` finds `X (px)` too."""
-        for key in chain.from_iterable(map(_keys, filter(None, titles))):
-            if len(found := self._by_key.get(key, [])) > 1:
+        for title, key in ((one, key) for one in titles if one for key in _keys(one)):
+            found = self._by_key.get(key, [])
+            # EyeLink's reports have both TRIAL_INDEX and Trial_Index_.
+            found = [one for one in found if one.casefold() == title.casefold()] or found
+            if len(found) > 1:
                 where = f"{self.table}, line {len(self.preamble) + 1}"
-                raise InputError(f"{where}: two columns are called {titles[0]!r}.")
+                raise InputError(f"{where}: two columns are called {title!r}.")
             if found:
                 return found[0]
         return None

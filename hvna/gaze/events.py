@@ -43,10 +43,10 @@ def one_row_each(
     rows = rows[usable]
     if "fixation_id" in rows and (rows["fixation_id"] != "").any():
         # Ids may start again with each stimulus, so only neighbouring rows are joined.
-        alike = ["fixation_id", *_present(rows, "eye")]
+        alike = ["fixation_id"]
         alike += _present(rows, "duration") if layout.samples == "timed" else ["question_id"]
     elif "duration" in rows or layout.samples:
-        alike = _present(rows, "x", "y", "duration", "eye")
+        alike = _present(rows, "x", "y", "duration")
         alike += ["question_id"] * (layout.samples != "timed")
     else:
         return rows
@@ -78,14 +78,19 @@ def _time_on_question(parts: pd.DataFrame, next_starts: "pd.Series[float]") -> "
     return spent.where(spent < parts["duration"] - _ROUNDING_MS, parts["duration"])
 
 
-def one_eye(rows: pd.DataFrame, left_out: Counter[str]) -> pd.DataFrame:
-    """Where both eyes' fixations are listed, each viewing keeps the eye with more of them."""
+def of_one_eye(
+    rows: pd.DataFrame, usable: "pd.Series[bool]", left_out: Counter[str]
+) -> "pd.Series[bool]":
+    """Where both eyes' fixations are listed, each viewing keeps the eye with more `usable` rows."""
     if "eye" not in rows:
-        return rows
-    eyes = rows["eye"].str.upper().str.extract(r"\b([LR])(?:EFT|IGHT)?$", expand=False)
-    votes = eyes.map({"L": -1.0, "R": 1.0}).fillna(0).astype(float) * rows["x"].notna()
+        return usable
+    labels = rows["eye"].str.upper().str.replace(r"_|EYE", " ", regex=True).str.strip()
+    codes = sorted(filter(str.isdecimal, labels.unique()))  # the left eye's comes first
+    labels = labels.replace({"OS": "L", "OD": "R", **dict(zip(codes, "LR", strict=False))})
+    eyes = labels.str.extract(r"\b([LR])(?:EFT|IGHT)?$", expand=False)
+    votes = ((eyes == "R").astype(int) - (eyes == "L")) * (usable & rows["x"].notna())
     viewings = [rows[name] for name in _present(rows, "viewer", "recording", "question_id")]
     better = np.where(votes.groupby(viewings).transform("sum") < 0, "L", "R")
-    other = eyes.notna() & (eyes != better)
-    left_out["fixations_of_other_eye"] += int(other.sum())
-    return rows[~other]
+    other: pd.Series[bool] = usable & eyes.notna() & (eyes != better)
+    left_out["rows_of_other_eye"] += int(other.sum())
+    return usable & ~other

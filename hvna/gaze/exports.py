@@ -11,7 +11,7 @@ from hvna.core.console import progress
 from hvna.core.errors import InputError, some
 from hvna.core.files import files_under, plain_suffix
 from hvna.core.preset import GazeSettings
-from hvna.datasets.table_files import NOTES, SUFFIXES, open_tables
+from hvna.datasets.table_files import NOTES, SUFFIXES, Header, open_tables
 from hvna.gaze.logs import rewrite_log
 from hvna.gaze.pixels import PixelFixations
 from hvna.gaze.reading import is_reading_table, read_reading_table
@@ -32,29 +32,35 @@ def open_fixations(
     reading = [one for one in paths.values() if is_reading_table(one)]
     if len(reading) > 1:
         raise InputError(f"{path} holds {some(reading)}; only one can be used. Remove the others.")
+    ids = {
+        name: _ids_in_path(file.absolute().as_posix() if alone else name, settings)
+        for name, file in paths.items()
+    }
     finder, left_out = QuestionFinder(questions), Counter[str]()
     tables: dict[str, pd.DataFrame] = {}
     formats, unread = {}, []
     for name, file in progress(paths.items(), "Reading gaze", len(paths)):
         if file in reading:
             continue
-        in_path = _ids_in_path(file.absolute().as_posix() if alone else name, settings)
-        if in_path is None or not (alone or _may_hold_fixations(name, paths)):
+        if (in_path := ids[name]) is None or not (alone or _may_hold_fixations(name, ids)):
             unread.append(name)
             continue
-        for label, export in _exports(file, name, settings, in_path, left_out, alone).items():
+        found = _exports(file, name, settings, in_path, finder, left_out, alone)
+        for label, export in found.items():
+            if export and not alone and not any(True for _ in export.header.rows()):
+                export = None
             if export:
-                ids = _usual_ids(name, export) | in_path
-                rows = read_fixations(export, settings, ids, finder, left_out)
+                known = _usual_ids(name, export) | in_path
+                rows = read_fixations(export, settings, known, finder, left_out)
             if export is None or rows.empty:  # such as a recording that never found the eyes
                 unread.append(label)
             else:
                 tables[str(export.header.table)], formats[name] = rows, export.layout.name
     if not tables:
-        found = f" It has {some(unread)}." if unread and not alone else ""
+        others = f" It has {some(unread)}." if unread and not alone else ""
         pattern = f" that fits gaze.files, {settings.files!r}" if settings.files else ""
         raise InputError(
-            f"{path} has no fixations{pattern}.{found} Put a tracker's export there, or a "
+            f"{path} has no fixations{pattern}.{others} Put a tracker's export there, or a "
             "table with the columns question_id, viewer, x, y. For heat maps set gaze.format: maps."
         )
     rows = _join(tables)
@@ -91,9 +97,10 @@ def _usual_ids(name: str, export: Export) -> dict[str, str]:
     return ids
 
 
-def _may_hold_fixations(name: str, paths: dict[str, Path]) -> bool:
+def _may_hold_fixations(name: str, ids: dict[str, dict[str, str] | None]) -> bool:
     twins = (name.removesuffix(end) + other for end, other in TWINS.items() if name.endswith(end))
-    return plain_suffix(paths[name]) in FIXATION_SUFFIXES and not any(t in paths for t in twins)
+    has_twin = any(ids.get(twin) is not None for twin in twins)
+    return plain_suffix(Path(name)) in FIXATION_SUFFIXES and not has_twin
 
 
 def _exports(
@@ -101,6 +108,7 @@ def _exports(
     name: str,
     settings: GazeSettings,
     in_path: dict[str, str],
+    finder: QuestionFinder,
     left_out: Counter[str],
     alone: bool,
 ) -> dict[str, Export | None]:
@@ -110,7 +118,7 @@ def _exports(
     # Pupil's fixations.csv, whose positions are on no surface
     is_companion |= lower == "fixations.csv" and (file.parent / "surfaces").is_dir()
     try:
-        tables = rewrite_log(file, left_out)
+        tables = rewrite_log(file, finder.knows, left_out)
         tables = open_tables(file) if tables is None else tables
         found = {table: recognise(table, settings, in_path) for table in tables}
     except InputError:
@@ -119,11 +127,15 @@ def _exports(
         raise
     for table in (table for table, export in found.items() if export is None):
         may_be_other = (is_companion and not alone) or any(found.values())
-        # A table with a column x is gaze, whatever its name and whichever sheet it is on.
-        if not may_be_other or any(header.find("x") for header in table.headers()):
+        if not may_be_other or any(map(_has_positions, table.headers())):
             raise unrecognised(table, settings, in_path)
     named = {f"{name} ({one.sheet})" if one.sheet else name: found[one] for one in found}
     return named or {name: None}
+
+
+def _has_positions(header: Header) -> bool:
+    """Such a table is gaze, whatever its name and whichever sheet it is on."""
+    return bool(header.find("x", "fix_x", "x_fix", "x_pos", "pos_x", "x_coord"))
 
 
 def _join(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -123,7 +123,7 @@ def blur_of(settings: GazeSettings, own: Floats, shown: Floats, where: Path) -> 
             f"{where}: {'the default ' * is_default}gaze.{setting} makes a blur of "
             f"{share * side:.3g} pixels on images of {side:,.0f}, which is far from one degree of "
             f"visual angle, usually near {side / 30:.0f}. Set gaze.blur in the image's pixels, or "
-            f"gaze.blur_degrees with gaze.pixels_per_degree. {IF_RIGHT}"
+            "gaze.blur_degrees with gaze.pixels_per_degree; or gaze.check_frame: false to keep it."
         )
     return sigmas
 

@@ -1,10 +1,11 @@
 """Exports that are not tables, rewritten as tables: EyeLink's .asc, SMI's events, COCO-Search18."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -24,20 +25,28 @@ _FIXATION = re.compile(
 _MESSAGE = re.compile(rf"MSG\s+({_NUMBER})\s+(?:(-?\d+)\s+)?(.*)")
 _SCREEN = re.compile(r"(?:DISPLAY|GAZE)_COORDS[\s=]+" + r"\s+".join([f"({_NUMBER})"] * 4))
 _IMAGE = re.compile(rf"!V IMGLOAD\s+(FILL|CENTER|TOP_LEFT)\s+(.+?)((?:\s+{_NUMBER})*)")
+_ONSET = re.compile(r"(?i)SYNCTIME|DISPLAY[ _]ON|(image|stim(ulus)?)_onset")
+_BLANK = re.compile(r"(?i)!V CLEAR|DISPLAY[ _]OFF|blank_screen")
 _SMI_HEADER = "Table Header for Fixations"
+_SMI_STIMULUS = re.compile(r"# Message:\s*(.*\.[A-Za-z]\w{1,3})[\s,;]*$")  # a file of any kind
+
+_Image = tuple[tuple[str, Any], ...]  # the columns of its name and place
+_Spans = list[tuple[float, float]]
 
 
-def rewrite_log(path: Path, left_out: Counter[str]) -> list[Table] | None:
+def rewrite_log(
+    path: Path, is_studied: Callable[[str], bool], left_out: Counter[str]
+) -> list[Table] | None:
     """The file's one table, or none for other JSON; None if the file is a table already.
 
-    Rows that are dropped go into `left_out`.
+    `is_studied` tells the names of the study's images. Rows that are dropped go into `left_out`.
     """
     suffix = plain_suffix(path)
     if suffix not in (".asc", ".json", ".txt"):
         return None
     with open_text(path) as file:
         if suffix == ".asc":
-            return [_eyelink(path, file, left_out)]
+            return [_eyelink(path, file, is_studied, left_out)]
         start = file.read(10_000)
     if suffix == ".json":
         is_coco = sum(f'"{key}"' in start for key in ("subject", "task", "X", "Y")) > 2
@@ -56,31 +65,62 @@ class _Trial:
     columns: dict[str, Any]
     fixations: list[tuple[str, float, float, str, str]] = field(default_factory=list)
     # When the display changed, and to which image, if to any.
-    displays: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
+    displays: list[tuple[float, _Image]] = field(default_factory=list)
+    onsets: list[float] = field(default_factory=list)  # when the script says that it appeared
 
-    def rows(self) -> Iterable[dict[str, Any]]:
-        """Its fixations, cut to the time of the image that was on the screen for longest."""
+    def showings(self) -> dict[_Image, _Spans]:
+        """When each image that was looked at was on the screen."""
+        found: dict[_Image, _Spans] = defaultdict(list)
+        for (low, image), (high, _) in pairwise([*self.displays, (inf, ())]):
+            onset = next((time for time in self.onsets if low < time < high), low)
+            found[image].append((onset, high))
+        seen = {image: spans for image, spans in found.items() if image and self.time_in(spans)}
+        # Some scripts name the image after the trial, or not at all.
+        start = next(iter(self.onsets), -inf)
+        end = next(
+            (time for time, image in self.displays if time > start > -inf and not image), inf
+        )
+        return seen or {image: [(start, end)] for image in [*filter(None, found)] or [()]}
 
-        def overlaps(low: float, high: float) -> list[float]:
-            return [
-                max(0, min(high, end) - max(low, start)) for _, start, end, *_ in self.fixations
-            ]
+    def time_in(self, spans: _Spans) -> float:
+        return sum(_overlap(spans, start, end) for _, start, end, *_ in self.fixations)
 
-        changes = [*self.displays, (float("inf"), {})]
-        spans = [(low, high, image) for (low, image), (high, _) in pairwise(changes) if image]
-        whole = (float("-inf"), float("inf"), spans[-1][2] if spans else {})
-        low, high, image = max(spans, key=lambda span: sum(overlaps(*span[:2])), default=whole)
-        if not any(overlaps(low, high)):  # some scripts name the image after the trial
-            low, high, image = whole
-        pairs = zip(self.fixations, overlaps(low, high), strict=True)
-        for index, ((eye, start, _, x, y), duration) in enumerate(pairs):
-            if duration:
-                own = {"X": x, "Y": y, "START": max(start, low), "DURATION": duration}
+    def rows(self, image: _Image, spans: _Spans) -> Iterable[dict[str, Any]]:
+        """Its fixations, cut to the image's time on the screen."""
+        for index, (eye, start, end, x, y) in enumerate(self.fixations):
+            if duration := _overlap(spans, start, end):
+                own = {"X": x, "Y": y, "START": max(start, spans[0][0]), "DURATION": duration}
                 named = {f"CURRENT_FIX_{key}": value for key, value in own.items()}
-                yield named | {"CURRENT_FIX_INDEX": index, "EYE_USED": eye} | image | self.columns
+                named |= {"CURRENT_FIX_INDEX": index, "EYE_USED": eye}
+                yield named | dict(image) | self.columns
 
 
-def _eyelink(path: Path, lines: Iterable[str], left_out: Counter[str]) -> Table:
+def _overlap(spans: _Spans, start: float, end: float) -> float:
+    return sum(max(0, min(high, end) - max(low, start)) for low, high in spans)
+
+
+def _rows_on_images(
+    path: Path, trials: list[_Trial], is_studied: Callable[[str], bool]
+) -> Iterable[dict[str, Any]]:
+    """A trial may also show a cross, its question and a screen for the answer."""
+    shown = [(trial, trial.showings()) for trial in trials]
+    names = {image: image[0][1] for _, showings in shown for image in showings if image}
+    studied = {image for image, name in names.items() if is_studied(name)}
+    for trial, showings in shown:
+        times = {image: trial.time_in(spans) for image, spans in showings.items()}
+        longest, *others = sorted(times, key=times.__getitem__, reverse=True)
+        if others and not studied and times[others[0]] > times[longest] / 4:
+            raise InputError(
+                f"{path}: a trial shows both {names[longest]} and {names[others[0]]}, and neither "
+                "is an image of the study. Give the images the names that they have there."
+            )
+        for image in [image for image in showings if image in studied] or [longest]:
+            yield from trial.rows(image, showings[image])
+
+
+def _eyelink(
+    path: Path, lines: Iterable[str], is_studied: Callable[[str], bool], left_out: Counter[str]
+) -> Table:
     """With the columns of Data Viewer's fixation report."""
     trials, screen = [_Trial({})], dict[str, float]()
     is_open, fixations = False, 0
@@ -105,38 +145,46 @@ def _eyelink(path: Path, lines: Iterable[str], left_out: Counter[str]) -> Table:
             elif corners := _SCREEN.match(text):
                 left, top, right, bottom = map(float, corners.groups())
                 screen = {"screen_width": right - left + 1, "screen_height": bottom - top + 1}
-            elif text.startswith("!V CLEAR"):
-                trials[-1].displays.append((time, {}))
+            elif _ONSET.match(text):
+                trials[-1].onsets.append(time)
+            elif _BLANK.match(text):
+                trials[-1].displays.append((time, ()))
             elif image := _IMAGE.fullmatch(text):
                 trials[-1].displays.append((time, _image_columns(image, screen)))
-    known = {f"TRIAL_IMAGE_{key}": value for key, value in screen.items()}
-    rows = [row | known for trial in trials[1:] or trials for row in trial.rows()]
-    left_out["fixations_between_images"] += fixations - len(rows)
+    known: dict[str, Any] = {f"TRIAL_IMAGE_{key}": value for key, value in screen.items()}
+    known |= {"DATA_FILE": path.name[: path.name.lower().rindex(".asc")]}
+    rows = [row | known for row in _rows_on_images(path, trials[1:] or trials, is_studied)]
+    left_out["fixations_between_images"] += max(0, fixations - len(rows))
     return _as_table(path, rows)
 
 
-def _image_columns(message: re.Match[str], screen: dict[str, float]) -> dict[str, Any]:
+def _image_columns(message: re.Match[str], screen: dict[str, float]) -> _Image:
     """`FILL file`, or `CENTER` or `TOP_LEFT` and `file x y [width height]`."""
     box = [0, 0, *screen.values()] if message[1] == "FILL" and screen else message[3].split()
     place = dict(zip(("left", "top", "width", "height"), box, strict=False))
     place["centred"] = int(message[1] == "CENTER")
-    return {"IMGLOAD": message[2]} | {f"TRIAL_IMAGE_{key}": value for key, value in place.items()}
+    return ("IMGLOAD", message[2]), *((f"TRIAL_IMAGE_{key}", at) for key, at in place.items())
 
 
 def _smi(path: Path, left_out: Counter[str]) -> Table:
-    """Each kind of event has a header of its own, and a message names each stimulus."""
+    """Each kind of event has a header of its own, and a message names a trial's stimuli."""
     with open_text(path) as file:
         lines = file.read().splitlines()
     at = next(at for at, line in enumerate(lines) if _SMI_HEADER in line)
     header = "".join(lines[at + 1 : at + 2])
     delimiter = next((mark for mark in "\t;" if mark in header), ",")
     named = re.search(r"^Stimulus:\s*(.*)", "\n".join(lines[:at]), re.MULTILINE)
-    stimulus = named[1] if named else ""
+    stimulus = usual = named[1] if named else ""
+    trial = None
     # Other lines stay as blanks, so that a message about a row has the file's line number.
     kept = [*lines[: at + 1], f"Stimulus{delimiter}{header}"]
     for line in islice(lines, at + 2, None):
-        message = line.partition("# Message:")[2].strip()
-        stimulus = message if message.lower().endswith(IMAGE_SUFFIXES) else stimulus
+        number = line.split(delimiter, 2)[1:2]
+        if line.startswith(("Fixation", "UserEvent")) and number != trial:
+            trial, stimulus = number, usual
+        if message := _SMI_STIMULUS.search(line):
+            is_image = message[1].lower().endswith(IMAGE_SUFFIXES) or message[1] == usual
+            stimulus = message[1] if is_image else ""
         kept.append(f'"{stimulus}"{delimiter}{line}' if line.startswith("Fixation") else "")
         is_known = line.startswith(("Fixation", "Table Header", "Event Type")) or not line.strip()
         left_out["rows_of_other_events"] += not is_known

@@ -103,7 +103,7 @@ class _Pickles:
         }
         reading = gaze[gaze["plate"].isin(["txtplate", "plate"])]
         notes = {"blur_degrees": 1 / _SIGMAS_PER_DEGREE, "weighted_by_duration": True}
-        maps = Maps(list(sizes), values, notes | {"read": Files(2).notes(looking)})
+        maps = Maps(list(sizes), values, notes | {"read": Files(2).notes(looking, sizes)})
         return Gaze(maps, fixations, left_out, self._dwell(viewings, reading), slices)
 
     def _dwell(self, viewings: pd.DataFrame, reading: pd.DataFrame) -> pd.DataFrame:

@@ -66,11 +66,14 @@ class PixelFixations:
             "fixations_incomplete": int((~complete).sum()),
             "fixations_off_image": int((~kept).sum()),
         }
-        notes = self._blur() | {
+        notes: Notes = self._blur() | {
             "weighted_by_duration": "duration" in rows,
             "simulated": self.simulated,
-            "read": self.files.notes(self.rows, len(self.rows) - len(asked)),
+            "read": self.files.notes(self.rows, sizes),
         }
+        unplaced = rows["on_screen"] & rows.reindex(columns=["left"])["left"].isna()
+        if unplaced.any() and not (self.settings.shown or self.settings.units):
+            notes["read"]["taken_to_fill_screen"] = True
         words = self.words
         if words is not None:  # reading with no fixations stays, to be counted
             words = words[~words["question_id"].isin(set(self.question_ids) - sizes.keys())]

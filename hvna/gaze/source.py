@@ -40,18 +40,20 @@ class Files:
     def left_out(self) -> dict[str, int]:
         return {"files_not_read": len(self.unread)}
 
-    def notes(self, fixations: pd.DataFrame | None = None, of_other_questions: int = 0) -> Notes:
+    def notes(self, fixations: pd.DataFrame | None = None, asked: Collection[str] = ()) -> Notes:
         """For the account that a run prints. `fixations` are all that the files have."""
         notes: Notes = {"files": self.read, "formats": self.formats, "unread": some(self.unread)}
         if fixations is not None:
             notes |= {"fixations": len(fixations), "viewers": fixations["viewer"].nunique()}
-            notes["of_other_questions"] = of_other_questions
+            others = fixations["question_id"][~fixations["question_id"].isin(list(asked))]
+            notes |= {"of_other_questions": len(others), "other_questions": some(others.unique())}
         return notes
 
 
 def path_pattern(files: str) -> re.Pattern[str]:
     """`gaze.files` as an expression for the end of a path. A field or `*` stays within one name."""
-    marks = {"*": "[^/]*", **{f"{{{n}}}": f"(?P<{n}>[^/]+?)" for n in ("viewer", "question_id")}}
+    fields = {f"{{{name}}}": f"(?P<{name}>[^/]+?)" for name in ("viewer", "question_id", "image")}
+    marks = {"*": "[^/]*", **fields}
     parts = re.split(r"({\w+}|\*)", files.replace("\\", "/"))
     return re.compile("(?:.*/)?" + "".join(marks.get(p) or re.escape(p) for p in parts), re.I)
 

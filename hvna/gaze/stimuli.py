@@ -1,5 +1,6 @@
 """Which question a tracker's rows belong to. Trackers know stimuli and trials, not questions."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from functools import cached_property
 import pandas as pd
 
 from hvna.core.errors import InputError, some
-from hvna.datasets.images import IMAGE_SUFFIXES, image_id_of
+from hvna.datasets.images import IMAGE_SUFFIXES, image_id_of, shared_depth
 
 _FIX = (
-    "Name the column that holds the question's id as gaze.columns.question_id, or give the id's "
-    "place in the file's name as gaze.files."
+    "Name the column that holds the question's id as gaze.columns.question_id, or its image as "
+    "gaze.columns.image, or give their place in the file's name as gaze.files."
 )
+_TITLE_OF_IMAGES = re.compile(r"image|img|pic|photo", re.IGNORECASE)
+_TITLE_OF_OTHER_NUMBERS = re.compile(r"trial|question|qid|media_id", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,19 +63,58 @@ class QuestionFinder:
         return set(self._questions["question_id"])
 
     @cached_property
-    def _by_image(self) -> dict[str, list[str]]:
+    def _by_image(self) -> dict[str, list[tuple[str, str]]]:
+        """Each question and its image, under the image's name with no folder."""
         found = defaultdict(list)
         for question_id, image_id in self._questions[["question_id", "image_id"]].to_numpy():
-            found[_stem(image_id).casefold()].append(question_id)
+            found[_stem(image_id).casefold()].append((question_id, image_id))
         return found
 
-    def _meanings(self, name: str, may_be_image: bool) -> list[str]:
-        """The question of that id, or those on that image."""
-        named = [one for one in (name, _stem(name)) if one in self._ids][:1]
-        on_image = self._by_image.get(_stem(name).casefold(), [])
-        if name.lower().endswith(IMAGE_SUFFIXES) and name not in self._ids:
-            return on_image or named
-        return named if {*named} & {*on_image} or not may_be_image else named + on_image
+    def knows(self, name: str) -> bool:
+        """Whether an image of this name is the study's, or is named after a question."""
+        return _stem(name).casefold() in self._by_image or _stem(name) in self._ids
+
+    def _on_images(self, where: object, names: list[str]) -> dict[str, list[str]]:
+        """The questions on each image. Folders decide between images of one name."""
+        found, claims = defaultdict(list), defaultdict[str, list[tuple[int, str]]](list)
+        for name in names:
+            asked = self._by_image.get(_stem(name).casefold(), [])
+            depths = [shared_depth(image_id_of(name), image_id) for _, image_id in asked]
+            for (question_id, _), depth in zip(asked, depths, strict=True):
+                claims[question_id] += [(depth, name)] * (depth == max(depths))
+        for question_id, rivals in claims.items():
+            best = [name for depth, name in rivals if depth == max(rivals)[0]]
+            if len({image_id_of(name).casefold() for name in best}) > 1:
+                raise InputError(
+                    f"{where}: both {some(best, 2)} could be the image of question {question_id}. "
+                    "Give the image's folder too in the table of questions."
+                )
+            for name in best:
+                found[name].append(question_id)
+        return found
+
+    def _meanings(
+        self, where: object, title: str, names: list[str], are_images: bool
+    ) -> dict[str, list[str]]:
+        """The questions that each of a column's values may stand for, by id or by image."""
+        by_id = {name: [one for one in (name, _stem(name)) if one in self._ids] for name in names}
+        by_id = {name: found[:1] for name, found in by_id.items() if found}
+        if _TITLE_OF_OTHER_NUMBERS.search(title) and not are_images and "".join(names).isdecimal():
+            return by_id
+        by_image = self._on_images(where, names)
+        suggests_images = _TITLE_OF_IMAGES.search(title) or any(
+            name.lower().endswith(IMAGE_SUFFIXES) for name in by_image
+        )
+        if are_images or (suggests_images and len(by_image) >= len(by_id)):
+            return by_image
+        # A column names one kind of thing, so a filler called 1 is not question 1.
+        kept = max(by_image, by_id, key=len) if len(by_id) != len(by_image) else by_id | by_image
+        return {
+            name: by_id[name]
+            if {*by_id.get(name, [])} & {*by_image.get(name, [])}
+            else by_id.get(name, []) + by_image.get(name, [])
+            for name in kept
+        }
 
     def as_in_the_study(self, ids: "pd.Series[str]") -> "pd.Series[str]":
         """pandas saves 3 as 3.0 in a column that has a blank."""
@@ -88,10 +130,11 @@ class QuestionFinder:
         cells: pd.DataFrame,
         viewers: "pd.Series[str]",
         stimuli: Collection[str],
+        images: Collection[str],
     ) -> "pd.Series[str] | str":
-        """From whichever column of `cells` names questions. What it cannot place stays as it is.
+        """From whichever column of `cells` names questions.
 
-        `stimuli` are the columns in which the tracker itself names what was shown.
+        `stimuli` are the columns that name what was shown, and `images` those that name its image.
         """
         cells = cells.loc[:, (cells != "").any()]
         if cells.empty:
@@ -102,15 +145,18 @@ class QuestionFinder:
         trials = trials.set_index(0).set_axis(cells.columns, axis=1)
         columns = []
         for title in map(str, trials):
-            is_number = trials[title].str.isdecimal().all() and title not in stimuli
-            meanings = [self._meanings(value, not is_number) for value in trials[title]]
+            known = self._meanings(where, title, trials[title].unique().tolist(), title in images)
+            meanings = [known.get(value, []) for value in trials[title]]
             columns.append(_Column(title, trials[title], meanings, title in stimuli))
         chosen = _choose(where, [one for one in columns if one.tells_trials_apart] or columns[:1])
-        return cells[chosen.title].map({value: value for value in chosen.values} | chosen.ids)
+        others = {name: f"stimulus {name}" if name in self._ids else name for name in chosen.values}
+        return cells[chosen.title].map(others | chosen.ids)
 
 
 def _choose(where: object, columns: list[_Column]) -> _Column:
     """The column that names the most questions, unless another casts doubt on it."""
+    if any(one.names_images and {*map(len, one.meanings)} - {0} == {1} for one in columns):
+        columns = [one for one in columns if not one.counts_trials]
     chosen = max(columns, key=lambda one: (len({*one.ids.values()}), not one.counts_trials))
     others = [one for one in columns if one is not chosen]
     is_confirmed = any(

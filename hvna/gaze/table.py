@@ -14,7 +14,7 @@ from hvna.core.errors import InputError
 from hvna.core.preset import GazeSettings
 from hvna.datasets.spreadsheet import Sheet, no_header, read_columns
 from hvna.datasets.table_files import Header, Table, title_key, unit_of
-from hvna.gaze.events import MILLISECONDS, one_eye, one_row_each, time_unit_of
+from hvna.gaze.events import MILLISECONDS, of_one_eye, one_row_each, time_unit_of
 from hvna.gaze.stimuli import QuestionFinder
 from hvna.gaze.trackers import BOX, EYELINK_PREFIXES, PLAIN, SCREEN, TRACKERS, Layout
 
@@ -22,9 +22,14 @@ _NUMBERS = ("x", "y", "duration", "start", *BOX, "centred", *SCREEN)
 _ROWS_SEARCHED = 5000  # for a column of events
 _FILE_NAME = "the file's name"
 _IDS = ("question_id", "viewer")
+_SHOWN = {"question_id", "image", "stimulus"}  # a user's table needs one of these
+_ADDED_BY_USERS = (*_IDS, "duration", "start")  # to a tracker's columns, under plain titles
 _UNITS = {"msec": "ms", "μs": "us", "sec": "s", "secs": "s", "seconds": "s"}
 _FIXATION_EVENT = r"(?i)[es]?fix|f$|visual intake"
-_OTHER_EVENT = re.compile(r"[es]?(sacc?|saccades?|blinks?)([ _-]?[lr])?", re.IGNORECASE)
+_OTHER_EVENT = re.compile(
+    r"(?i)([es]?sacc?(ades?)?|[es]?blinks?|unclassified|(smooth.?)?pursuit|non.?fixation)(.?[lr])?"
+)
+_TITLE_OF_EVENTS = re.compile(r"(?i)event|type|kind|categ|class|label|move")
 _LOOKS_LIKE_DURATION = re.compile(r"duration|(\b|_)dur(\b|_)", re.IGNORECASE)
 _VIEWER_ABOVE = re.compile(r"^(?:Subject|Participant):[\s,;]*([^\t\n,;]+)", re.MULTILINE)
 _SCREEN_ABOVE = re.compile(
@@ -49,17 +54,19 @@ def recognise(table: Table, settings: GazeSettings, in_path: Mapping[str, str]) 
     for header, layout in product(table.headers(), (*TRACKERS, PLAIN)):
         if not _find(header, layout, "x", settings):
             continue
-        columns = dict.fromkeys([*_IDS, *layout.titles, *settings.columns])
+        columns = dict.fromkeys([*_ADDED_BY_USERS, *layout.titles, *settings.columns])
         found = {column: _find(header, layout, column, settings) for column in columns}
         titles = {column: title for column, title in found.items() if title}
-        if {"y", *layout.needs, *mapped} <= {*titles, *in_path}:
+        given = {*titles, *in_path}
+        if {"y", *layout.needs, *mapped} <= given and (layout is not PLAIN or given & _SHOWN):
             return Export(header, layout, titles)
     return None
 
 
 def _find(header: Header, layout: Layout, column: Any, settings: GazeSettings) -> str | None:
     """A mapping counts for a tracker's column under any of the titles that the tracker has had."""
-    usual = layout.titles.get(column, PLAIN.titles.get(column, "")).split("|")
+    usual = layout.titles.get(column, "").split("|")
+    usual += PLAIN.titles[column].split("|") if column in _ADDED_BY_USERS else []
     if (given := settings.columns.get(column)) is None:
         return header.find(*usual)
     if title_key(given) in map(title_key, usual):
@@ -83,7 +90,7 @@ def read_fixations(
     """question_id, viewer, x and y, with times in ms, and what the file says of their frame."""
     layout, table = export.layout, export.header.table
     has_ids = "question_id" in {*export.titles, *in_path}
-    stimuli, trials = ([], []) if has_ids else _stimulus_titles(export)
+    stimuli, trials = ([], []) if has_ids else _stimulus_titles(export, in_path)
     names = {f"title {title}": title for title in stimuli + trials}
     titles = export.titles | _event_column(export) | names
     sheet = read_columns(export.header, titles)
@@ -101,21 +108,26 @@ def read_fixations(
             sheet.text("question_id")  # merged cells, not the odd row between trials
     else:
         named = cells[list(names)].rename(columns=names)
-        named[_FILE_NAME] = in_path.get("stimulus", "")
+        named[_FILE_NAME] = in_path.get("image") or in_path.get("stimulus", "")
+        images = [export.titles.get("image", ""), *[_FILE_NAME] * ("image" in in_path)]
         stimuli.append(_FILE_NAME)
-        rows["question_id"] = finder.question_ids(table, named, rows["viewer"], stimuli)
+        rows["question_id"] = finder.question_ids(table, named, rows["viewer"], stimuli, images)
 
     _convert_times(rows, sheet, export, settings)
     usable = _usable(sheet, rows, layout, left_out)
-    rows = one_eye(one_row_each(rows, usable, layout, left_out), left_out)
+    rows = one_row_each(rows, of_one_eye(rows, usable, left_out), layout, left_out)
     between = rows["question_id"] == ""  # trackers also record between the trials
     left_out["rows_without_question_id"] += int(between.sum())
     return _with_frame(rows[~between] if between.any() else rows, export, settings)
 
 
-def _stimulus_titles(export: Export) -> tuple[list[str], list[str]]:
+def _stimulus_titles(export: Export, in_path: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """The columns that name what was shown, and those that describe the trial."""
     header, layout = export.header, export.layout
+    if "image" in in_path:
+        return [], []
+    if "image" in export.titles:
+        return [export.titles["image"]], []
     stimuli, trials = (
         list(filter(None, map(header.find, layout.titles.get(column, "").split("|"))))
         for column in ("stimulus", "trial")
@@ -135,6 +147,10 @@ def _event_column(export: Export) -> dict[str, str]:
     for at in others:
         values = {row[at].strip() for row in first if at < len(row)}
         has_others = any(map(_OTHER_EVENT.fullmatch, values))
+        are_initials = {"F", "S"} <= {value.upper() for value in values} <= {"F", "S", "B", "U", ""}
+        has_others |= are_initials and bool(_TITLE_OF_EVENTS.search(titles[at]))
+        # The other events may all come later, if the table is sorted by them.
+        has_others |= len(first) == _ROWS_SEARCHED and values in ({"fixation"}, {"Fixation"})
         if has_others and any(re.match(_FIXATION_EVENT, value) for value in values):
             return {"event": titles[at]}
     return {}
@@ -174,7 +190,10 @@ def _convert_times(
         titled = unit_of(export.titles[name]) or ""
         unit = _UNITS.get(titled, titled)
         if unit not in MILLISECONDS:
-            unit = (None if layout is PLAIN else usual) or settings.time_unit or ""
+            is_trackers = export.header.find(*layout.titles.get(name, "").split("|"))
+            unit = (
+                (usual if is_trackers and layout is not PLAIN else None) or settings.time_unit or ""
+            )
         if not unit and name == "start":
             unit = time_unit_of(rows)
             if layout is PLAIN and unit != "ms":
@@ -200,7 +219,7 @@ def _usable(
         usable = (cells["fixation_id"] != "") | rows["x"].notna()
     left_out["rows_of_other_events"] += int((~usable).sum())
     if "valid" in cells:
-        invalid = usable & ~sheet.flags("valid").fillna(False).astype(bool)
+        invalid = usable & ~sheet.flags("valid").fillna(True).astype(bool)
         left_out["rows_marked_invalid"] += int(invalid.sum())
         usable &= ~invalid
     return usable
@@ -208,7 +227,7 @@ def _usable(
 
 def _with_frame(rows: pd.DataFrame, export: Export, settings: GazeSettings) -> pd.DataFrame:
     layout = export.layout
-    has_unit = layout is not PLAIN or unit_of(export.titles["x"])
+    has_unit = layout.in_fractions or "px" in export.titles["x"] or unit_of(export.titles["x"])
     frame: dict[str, Any] = {
         "in_fractions": layout.in_fractions if has_unit else settings.units == "fractions",
         "on_screen": layout.on_screen,

@@ -35,11 +35,14 @@ PLAIN = Layout(
     "table",
     {
         "question_id": "question_id",
+        "image": "image|image_id|image_name",
+        "stimulus": "stimulus",
         "viewer": "viewer|participant|participant_id|subject|subject_id",
         "fixation_id": "fixation_id|fixation_index",
-        **{name: name for name in ("x", "y", "duration", "start", "eye", "correct", "simulated")},
+        **{name: name for name in ("x", "y", "duration", "start", "correct")},
+        **{name: name for name in ("eye", "valid", "simulated")},
     },
-    needs=("question_id", "viewer"),
+    needs=("viewer",),
 )
 
 _TOBII = Layout(
@@ -47,10 +50,10 @@ _TOBII = Layout(
     {
         "viewer": "Participant name",
         "recording": "Recording name",
-        "stimulus": "Presented Stimulus name|Presented Media name|MediaName|StimuliName",
+        "stimulus": "Presented Stimulus name|Presented Media name|MediaName|StimuliName|Media",
         "start": "Recording timestamp|Timestamp",
         "duration": "Eye movement event duration|Gaze event duration|FixationDuration",
-        "event": "Eye movement type|GazeEventType",
+        "event": "Eye movement type|GazeEventType|Event_type",
         "fixation_id": "Eye movement type index|FixationIndex",
         "width": "Presented Media width|MediaWidth",
         "height": "Presented Media height|MediaHeight",
@@ -205,6 +208,7 @@ COMPANIONS = (
     *("*-event-data.*", "*-aoi-data.*", "*samples.txt", "data_summary*", "currentaoistatistics*"),
     *("export_info.*", "*_positions*", "*_timestamps.*", "surface_*", "*_report.csv", "gaze.csv"),
     *("blinks.csv", "annotations.csv", "marker_detections.*", "sections.csv", "enrichment_info.*"),
+    *("user_info.csv", "info.csv", "aoi_metrics.csv", "aoi_fixations.csv", "imu.csv"),
 )
 # Of two exports of one recording, the ending of the one to pass over, and of the one to read.
 TWINS = {"_all_gaze.csv": "_fixations.csv", "-Fixation-Data.tsv": "-All-Data.tsv"}

@@ -58,10 +58,11 @@ def _grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules) -> Grad
     elif key.scorer in ("textvqa", "vizwiz"):
         scores, more = _vote_scores(rows, key.scorer), {"rules": key.scorer}
     elif key.scorer in ("exact", "chartqa"):
-        pairs = zip(rows["prediction"], rows["answers"].str[0], strict=True)
-        scores = pd.Series(
-            [float(_matches(*pair, rules == "relaxed")) for pair in pairs], rows.index
-        )
+        right = [
+            any(_matches(prediction, answer, rules == "relaxed") for answer in accepted)
+            for prediction, accepted in zip(rows["prediction"], rows["answers"], strict=True)
+        ]
+        scores = pd.Series(right, rows.index, float)
         more = {"rules": rules} if rules == "relaxed" else {}
     else:
         scores = pd.Series(answer_scores(rows["prediction"], rows["answers"]), rows.index)

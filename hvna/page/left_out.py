@@ -20,7 +20,7 @@ _WHY = {
     "rows_marked_invalid": "rows that the tracker marks as invalid or as off the surface.",
     "rows_without_question_id": "fixations between the trials.",
     "fixations_between_images": "fixations before or after their trial's image was shown.",
-    "fixations_of_other_eye": "fixations of the second eye, where both were recorded.",
+    "rows_of_other_eye": "rows of the second eye, where both were recorded.",
     "files_not_read": "files beside the gaze that hold no fixations.",
     "questions_without_features": "training questions whose image the VGG file leaves out.",
     "files_not_maps": "files among the maps that are not named as one.",

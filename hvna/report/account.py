@@ -20,9 +20,13 @@ def describe_reading(gaze: Notes, left_out: Mapping[str, int]) -> list[str]:
     if total := read.get("fixations"):
         counts = {why: {**left_out, **read}.get(key, 0) for key, why in _OF_FIXATIONS.items()}
         parts = [f"{count:,} {why}" for why, count in counts.items() if count]
+        if read.get("other_questions"):
+            parts[0] += f" ({read['other_questions']})"
         lost, told = sum(counts.values()), set(_OF_FIXATIONS)
         share = f"{lost:,} of those fixations ({lost / total:.1%}): {listed(parts)}"
-        lines.append(f"Left out {share}." if lost else "None of those fixations was left out.")
+        lines.append(f"Left out {share}." if lost else "All of those fixations are used.")
+    if read.get("taken_to_fill_screen"):
+        lines.append("Each image is taken to have filled the screen; if not, set gaze.shown.")
     for reason, count in left_out.items():
         if count and reason not in told:
             names = f" ({read['unread']})" if reason in _OF_FILES and read.get("unread") else ""

@@ -11,7 +11,7 @@ from hvna.core.preset import Rules
 from hvna.core.store import write_table
 from hvna.datasets.questions import AnswerKey
 from hvna.datasets.readers import read_loose_key
-from hvna.datasets.submissions import read_submission, require_answers
+from hvna.datasets.submissions import check_submission, read_submission
 from hvna.metrics.accuracy import majority
 from hvna.metrics.grading import accuracy_interval, grade, graded_answers
 from hvna.report.cautions import describe_overall
@@ -28,7 +28,7 @@ def grade_file(
 ) -> dict[str, Any]:
     key, submission = read_loose_key(annotations, choices), read_submission(predictions)
     answers = submission.answers
-    require_answers(predictions, answers, key.rows["question_id"].tolist(), annotations)
+    check_submission(predictions, submission, key, key.rows["question_id"].tolist(), annotations)
     grades = grade(key, answers, rules)
     summary = grades.summary | ({"tidied_as_llava": True} if submission.is_llava else {})
     if extra := len(answers) - len(key.rows):

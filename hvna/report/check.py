@@ -100,7 +100,7 @@ class StudyCheck:
     def _check_gaze(self) -> None:
         known = None if self._questions is None else self._all_questions
         source = open_gaze(self._folder("gaze"), self._study.gaze, known)
-        say(f"  {len(source.question_ids):,} questions in {source.path}")
+        say(f"  {len(source.question_ids):,} questions or other stimuli in {source.path}")
         if known is None:
             return
         holdout = plan_holdout(self._params, self._study)

@@ -18,7 +18,7 @@ from hvna.core.preset import GazeSettings, Rules
 from hvna.core.store import Notes
 from hvna.datasets.images import Images, describe_images, find_image_files
 from hvna.datasets.readers import read_loose_key, read_loose_questions
-from hvna.datasets.submissions import read_submission, require_answers
+from hvna.datasets.submissions import check_submission, read_submission
 from hvna.gaze.exports import FIXATION_SUFFIXES
 from hvna.gaze.map_files import MAP_SUFFIXES, MapFolder
 from hvna.gaze.readers import open_gaze, read_gaze
@@ -87,7 +87,7 @@ def _grade(
     if key.rows.empty:
         raise InputError(f"{answers.annotations} answers no question of {inputs.questions}.")
     needed = key.only(scored["question_id"]).rows["question_id"].tolist()
-    require_answers(answers.predictions, predictions, needed, inputs.machine)
+    check_submission(answers.predictions, submission, key, needed, inputs.machine)
     given = dict(zip(key.rows["question_id"], key.rows["answers"], strict=True))
     scored = scored.assign(answers=[given.get(one, []) for one in scored["question_id"]])
     left_out["predictions_not_graded"] = len(predictions.keys() - given.keys())
