@@ -23,5 +23,6 @@ def say(message: str) -> None:
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Iterate under a bar that shows on a terminal and stays out of logs."""
     console = Console(stderr=True)
-    hidden = not (console.is_terminal and _is_first_process())
-    return track(items, label, total=total, console=console, transient=True, disable=hidden)
+    if not (console.is_terminal and _is_first_process()):
+        return items
+    return track(items, label, total=total, console=console, transient=True)
