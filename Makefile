@@ -2,6 +2,9 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A process for each core, with one thread each: the tests' models are too small for more.
+IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
 LOWEST := .venv-lowest/bin/uv pip install --quiet --python .venv-lowest
 
 .PHONY: repro thesis supervision test test-slow test-lowest lint install
@@ -24,19 +27,19 @@ supervision: $(INSTALLED)
 	@env hvna supervision --name '$(NAME)' --seeds '$(SEEDS)' $(SERIES)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(PYTEST)
 
 # Whole studies through DVC, and pretrained weights, which it downloads.
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m 'slow or weights' -rsP --show-capture=stdout
+	$(PYTEST) -m 'slow or weights' -rsP --show-capture=stdout
 
 # With the oldest version of each dependency that pyproject.toml permits.
 test-lowest:
 	test -x .venv-lowest/bin/uv || { $(PYTHON) -m venv .venv-lowest && .venv-lowest/bin/pip install --quiet uv; }
 	$(LOWEST) --resolution lowest-direct --requirements pyproject.toml --extra pretrained
-	$(LOWEST) hypothesis openpyxl playwright pypdf pytest scikit-learn
+	$(LOWEST) hypothesis openpyxl playwright pypdf pytest pytest-xdist scikit-learn
 	$(LOWEST) --no-deps --editable .
-	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" pytest
+	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" OMP_NUM_THREADS=1 pytest $(IN_PARALLEL)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ seed: 0
 data:
   root: data/raw
 model:
-  name: auto # the study's model, mcan, san, or a pretrained model's hub id or folder
+  name: auto # the study's model, mcan, san, a hub id, a model's folder, or my_module:build
   feature: grid # grid, region or both
   glove: null # GloVe's text file, to start the word vectors from
 checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/checkpoints.md
@@ -12,13 +12,13 @@ checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/c
   vocabulary: null
   answers: null
   heads: 8
-supervision: # teach MCAN or SAN where people look; see docs/supervision.md
+supervision: # of MCAN's or SAN's attention, by people's; see docs/supervision.md
   mode: none # none, multitask, finetune or gaze_only
   target: human # or a control: centre or shuffled
   weight: 25 # of the KL term
   extend: false # a predictor gives maps to the questions that have none
   finetune_epochs: 5
-  finetune_rate: 0.2 # times the preset's rate
+  finetune_rate: 0.2 # times the preset's learning rate
   holdout: auto # gaze kept for scoring: the preset's, a share, a number of questions, or null
   holdout_seed: 0
 prior: # human-like attention as an input to MCAN, as in MULAN
@@ -29,11 +29,11 @@ prior: # human-like attention as an input to MCAN, as in MULAN
   predictor_epochs: 30
 extract:
   answer: all # the whole evaluation split, or only the questions with gaze
-  source: auto # the model's default, or another of docs/models.md
+  source: auto # the method: the model's default, or another of docs/methods.md
   layer: auto # a number from 1, last, or the mean of all
   head: mean # a number from 1, or the mean of all
   instruction: Answer the question using a single word or phrase. # for decoder-only models
-  neutral: What is in the image? # the prompt that source contrast divides by
+  neutral: What is in the image? # the question that the method contrast divides by
   max_tokens: 20 # of a pretrained model's answer
   dtype: float32 # of a pretrained model: float32, bfloat16 or float16
 remap:

@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 from benchmarks.timing import peak_gigabytes
-from hvna.core.preset import FeatureSettings
-from hvna.features.convert import convert
+from hvna.data.features.convert import convert
+from hvna.data.features.settings import FeatureSettings
 
 _WIDTH, _REGIONS = 2048, 100
 
@@ -43,7 +43,7 @@ def _write_tsv(folder: Path, size: float) -> None:
 
 def _convert(raw: Path) -> tuple[float, float]:
     start = time.perf_counter()
-    convert(raw, raw, ["region"], FeatureSettings(), raw.with_name("shards"))
+    convert(raw, raw, {"region": None}, FeatureSettings(), raw.with_name("shards"))
     return time.perf_counter() - start, peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 

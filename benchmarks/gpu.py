@@ -7,15 +7,16 @@ import torch
 import typer
 
 from benchmarks.mcan import BATCH, CPU, RECIPE, Workload, measure, small_mcan
-from hvna.core.params import ComputeParams
-from hvna.device import configure
-from hvna.training.recipe import Targets, Trainer
+from hvna.compute import configure
+from hvna.config import ComputeSettings
+from hvna.training.datasets import Targets
+from hvna.training.trainer import Trainer
 
 # Each way of running, and the relative error that it may have against float32 on the CPU.
 _WAYS = {
-    "float32": (ComputeParams(), 1e-2),  # cuDNN's LSTM uses TF32
-    "bf16, prefetch": (ComputeParams(bf16=True, prefetch=True), 1e-1),
-    "bf16, prefetch, compile": (ComputeParams(bf16=True, prefetch=True, compile=True), 1e-1),
+    "float32": (ComputeSettings(), 1e-2),  # cuDNN's LSTM uses TF32
+    "bf16, prefetch": (ComputeSettings(bf16=True, prefetch=True), 1e-1),
+    "bf16, prefetch, compile": (ComputeSettings(bf16=True, prefetch=True, compile=True), 1e-1),
 }
 
 

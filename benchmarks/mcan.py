@@ -11,16 +11,15 @@ import torch
 from benchmarks.baselines import PaddedMcan
 from benchmarks.shapes import ANSWERS, MAX_REGIONS, MAX_WORDS, WORDS, vqa_lengths
 from benchmarks.timing import race
-from hvna.core.preset import TrainSettings
-from hvna.device import mixed_precision
-from hvna.features.store import ImageFeatures, Tokens, open_stores, write_shards
-from hvna.models.batch import Batch
-from hvna.models.mcan.network import SIZES, Mcan, McanConfig
+from hvna.compute import mixed_precision
+from hvna.data.features.store import ImageFeatures, Tokens, open_stores, write_shards
+from hvna.models.mcan import SIZES, Mcan, McanConfig
+from hvna.models.packed import Batch
 from hvna.models.trained import TrainedModel
 from hvna.models.vocabulary import Vocabulary
-from hvna.training.courses import Course
-from hvna.training.loop import Fit
-from hvna.training.recipe import Targets, Trainer
+from hvna.training.datasets import AnswerDataset, Targets
+from hvna.training.settings import TrainSettings
+from hvna.training.trainer import Fit, Trainer
 
 BATCH, WIDTH, CPU = 64, 2048, torch.device("cpu")
 RECIPE = TrainSettings(
@@ -31,7 +30,7 @@ RECIPE = TrainSettings(
 def small_mcan() -> Mcan:
     return Mcan(
         McanConfig(
-            size=SIZES["small"], words=WORDS, answers=ANSWERS, feature_widths={"region": WIDTH}
+            size=SIZES["small"], words=WORDS, answers=ANSWERS, feature_sizes={"region": WIDTH}
         )
     )
 
@@ -107,12 +106,15 @@ def measure_shards(seed: int, runs: int, steps: int = 3) -> dict[str, tuple[floa
             for name, rows in zip(names, regions, strict=False)
         )
         write_shards(Path(scratch, "region"), images, "generated")
-        vocabulary, course = Vocabulary(names, names[:ANSWERS], MAX_WORDS), Course(questions)
+        vocabulary, dataset = (
+            Vocabulary(names, names[:ANSWERS], MAX_WORDS),
+            AnswerDataset(questions),
+        )
         model = TrainedModel(small_mcan(), vocabulary, open_stores(Path(scratch), ["region"]))
-        stream = course.batches(BATCH, [seed], 0)
+        stream = dataset.batches(BATCH, [seed], 0)
         asked = [next(stream) for _ in range(steps)]
         ready = [
-            (batch := model.batch(one), course.targets(model, one, batch, RECIPE)) for one in asked
+            (batch := model.batch(one), dataset.targets(model, one, batch, RECIPE)) for one in asked
         ]
 
         def from_memory() -> None:
@@ -120,5 +122,5 @@ def measure_shards(seed: int, runs: int, steps: int = 3) -> dict[str, tuple[floa
             for batch, targets in ready:
                 trainer.step(batch, targets, 1e-4, BATCH)
 
-        fit = Fit(model, [course], questions[:0], RECIPE, seed, count)
+        fit = Fit(model, [dataset], questions[:0], RECIPE, seed, count)
         return {"shards": race(from_memory, lambda: fit.run(None, report_every=2), count, runs)}

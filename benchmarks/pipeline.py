@@ -22,7 +22,7 @@ from PIL import Image
 
 from benchmarks.shapes import vqa_lengths
 from benchmarks.timing import peak_gigabytes
-from hvna.project import init
+from hvna.pipeline.init import init
 
 _SPLITS = {"train2014": (443_757, 82_783), "val2014": (214_354, 40_504)}  # questions, images
 _WITH_GAZE, _SIZE, _WIDTH, _STEPS = 4000, (640, 480), 16, 100

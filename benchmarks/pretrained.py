@@ -9,13 +9,15 @@ import typer
 
 from benchmarks.timing import peak_gigabytes
 from benchmarks.usual_loop import UsualLoop
-from hvna.core.params import ExtractParams
-from hvna.core.preset import QuestionSettings
-from hvna.datasets.images import find_image_files
-from hvna.datasets.readers import read_questions
-from hvna.hub import Pretrained
-from hvna.models.names import PRETRAINED
-from hvna.models.pretrained.model import PretrainedModel
+from hvna.data.images import find_image_files
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import QuestionSettings
+from hvna.methods.catalogue import resolve_method
+from hvna.methods.running import read_attention_of
+from hvna.methods.settings import ExtractSettings
+from hvna.models.choice import choose_existing
+from hvna.models.loading import load_chosen
+from hvna.models.settings import GenerationSettings
 
 
 def main(
@@ -27,20 +29,19 @@ def main(
     questions = read_questions(study / "questions", QuestionSettings(format="table"))[0]
     questions = questions[questions["image_id"].isin(questions["image_id"].unique()[:images])]
     files = find_image_files(study / "images", questions["image_id"])
-    found = Pretrained.find("MODEL", name, PRETRAINED)
-    model = PretrainedModel(found, files, ExtractParams.model_validate({"source": source}))
+    model, _ = load_chosen(choose_existing(name, "MODEL"), GenerationSettings())
+    settings = resolve_method(model.capabilities, ExtractSettings(source=source))
 
     # Ours goes first, so that it bears the warm-up and its peak memory is its own.
     start = time.perf_counter()
-    ours = {row.question_id: answer for answer, row in model.answer(questions)}
+    found = read_attention_of(model, questions, files, [settings])
+    ours = {row.question_id: answer.text for answer, (row,) in found}
     seconds, peak = (
         time.perf_counter() - start,
         peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF)),
     )
-    print(
-        f"{model.reading.source}: {seconds / len(questions):.2f} s a question, peak {peak:.2f} GB"
-    )
-    del model
+    print(f"{settings.source}: {seconds / len(questions):.2f} s a question, peak {peak:.2f} GB")
+    del model, found
 
     usual, same = UsualLoop(name), 0
     start = time.perf_counter()

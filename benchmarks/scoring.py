@@ -5,11 +5,11 @@ import numpy as np
 from benchmarks.baselines import score_one_question
 from benchmarks.shapes import vqa_lengths
 from benchmarks.timing import race
+from hvna.analysis.scoring import score_pairs
 from hvna.attention import Attention
-from hvna.core.params import RemapParams
-from hvna.maps.remap import remap
+from hvna.maps.render import remap
 from hvna.maps.resize import resize
-from hvna.metrics.scoring import score_pairs
+from hvna.maps.settings import RemapSettings
 
 QUESTIONS, WIDTH, HEIGHT = 200, 640, 480
 METRICS = ["auc", "rho", "jsd"]
@@ -34,7 +34,7 @@ def measure(seed: int, runs: int) -> dict[str, tuple[float, float]]:
         )
 
     def ours() -> np.ndarray:
-        kernels = RemapParams(kernel="box"), RemapParams(kernel="gaussian")
+        kernels = RemapSettings(kernel="box"), RemapSettings(kernel="gaussian")
         machine = np.concatenate([resize(remap(attention, params), 14) for params in kernels])
         scores = score_pairs(machine, np.tile(resize(human, 14), (2, 1, 1)), names=METRICS)
         return scores[METRICS].to_numpy().reshape(2, QUESTIONS, -1).swapaxes(0, 1)

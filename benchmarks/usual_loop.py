@@ -18,8 +18,8 @@ from transformers import (
     BlipForQuestionAnswering,
 )
 
-from hvna.core.params import ExtractParams
-from hvna.datasets.images import load_rgb
+from hvna.data.images import load_rgb
+from hvna.methods.settings import ExtractSettings
 
 
 class UsualLoop:
@@ -37,7 +37,7 @@ class UsualLoop:
     def inputs(self, image: Image.Image, question: str) -> Any:
         if self.kind == "blip":
             return self.processor(image, question, return_tensors="pt")
-        text = {"type": "text", "text": f"{question}\n{ExtractParams().instruction}"}
+        text = {"type": "text", "text": f"{question}\n{ExtractSettings().instruction}"}
         chat = [{"role": "user", "content": [{"type": "image"}, text]}]
         if self.kind != "qwen2_5_vl":
             prompt = self.processor.apply_chat_template(chat, add_generation_prompt=True)
@@ -82,7 +82,7 @@ class UsualLoop:
             )
             for layer in self.model.text_encoder.encoder.layer
         ]
-        said = self.model.generate(**inputs, max_new_tokens=20)[0]
+        said = self.model.generate(**inputs, max_new_tokens=20)[0, 1:]  # after the start token
         for hook in hooks:
             hook.remove()
         answer = self.tokenizer.decode(said, skip_special_tokens=True)

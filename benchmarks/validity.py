@@ -16,15 +16,15 @@ import typer
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from hvna.core.console import progress
-from hvna.core.preset import GazeSettings
+from hvna.analysis.baselines import gaze_on_other_images, swap_between_images, swap_within_images
+from hvna.analysis.evaluation import Evidence, evaluate, score_information, swaps_of
+from hvna.analysis.gaze_grid import gaze_grid, on_grid
+from hvna.analysis.information import Information
+from hvna.analysis.scoring import score_gains
+from hvna.analysis.summary import summarise, summarise_blocks
+from hvna.data.gaze.settings import GazeSettings
+from hvna.io import progress
 from hvna.maps.store import GRID, ReadRows, Slices
-from hvna.metrics.baselines import gaze_on_other_images, swap_between_images, swap_within_images
-from hvna.metrics.evaluation import Evidence, evaluate, score_information, swaps_of
-from hvna.metrics.gains import score_gains
-from hvna.metrics.gaze_grid import gaze_grid, on_grid
-from hvna.metrics.information import Information
-from hvna.metrics.summary import summarise, summarise_blocks
 from hvna.report.external import Inputs, gaze_format, open_evidence
 from hvna.report.verdict import findings
 
@@ -76,7 +76,7 @@ def blind_maps(study: Evidence, rng: np.random.Generator) -> dict[str, NDArray[A
     images, places = study.questions["image_id"].to_numpy(), (np.arange(GRID) + 0.5) / GRID
     shape = len(images), GRID, GRID
 
-    def blobs(count: int) -> NDArray[Any]:
+    def gaussians(count: int) -> NDArray[Any]:
         centres, widths = rng.uniform([0.35, 0.1], [0.65, 0.45], (2, count, 1, 2)).transpose(
             3, 0, 1, 2
         )
@@ -88,8 +88,8 @@ def blind_maps(study: Evidence, rng: np.random.Generator) -> dict[str, NDArray[A
     smoothing = rng.choice([0, 2, 6])
     return {
         "noise": gaussian_filter(rng.random(shape) ** 4, (0, smoothing, smoothing)),
-        "one blob": blobs(1) * (1 + 0.1 * rng.random(shape)),
-        "a blob each": blobs(len(images)),
+        "one Gaussian": gaussians(1) * (1 + 0.1 * rng.random(shape)),
+        "a Gaussian each": gaussians(len(images)),
         "other images' maps": human[donors[np.unique(receivers, return_index=True)[1]]],
         "the mean gaze of other images": gaze_on_other_images(human.__getitem__, images)(
             slice(None)
@@ -107,7 +107,7 @@ def false_claims(study: Evidence, rng: np.random.Generator) -> dict[str, bool]:
         read = maps.astype(np.float32).__getitem__
         blocks = pd.concat(score_gains(information, read, swaps, baselines)[0], axis=1)
         summary = summarise_blocks(blocks.rename_axis(columns=["block", "metric"]), images)
-        return {key: one.holds for key, one in findings(summary, {}).items()}
+        return {key: one.holds for key, one in findings(summary).items()}
 
     claims = {kind: verdict(maps)["predicts_gaze"] for kind, maps in blind_maps(study, rng).items()}
     if study.edges is not None:
@@ -164,7 +164,7 @@ def coverage(
                 summarise(evaluate(one)) for one in progress(studies, "Trials", trials)
             )
             covered = {"score": _covered(found, "mean", "low", "high")}
-            covered["lead"] = _covered(found, "lead", "lead_low", "lead_high")
+            covered["difference"] = _covered(found, "lead", "lead_low", "lead_high")
             print(f"{size} images:\n{pd.DataFrame(covered).round(1).to_string()}", flush=True)
 
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hvna.core.store import Notes, read_table, write_table
+from hvna.store import Metadata, opening, read_table, write_table
 
 
 @dataclass(frozen=True)
 class Attention:
-    """One question's attention over T visual tokens and W words."""
+    """One question's attention over T image tokens and W words."""
 
     question_id: str
     image_size: tuple[int, int] | None  # width and height in pixels, where known
@@ -35,11 +35,11 @@ def cell_boxes(rows: int, columns: int) -> NDArray[np.float64]:
     return np.column_stack([column / columns, row / rows, (column + 1) / columns, (row + 1) / rows])
 
 
-def write_attention(path: Path, attention: Sequence[Attention], **notes: Any) -> None:
+def write_attention(path: Path, attention: Sequence[Attention], **metadata: Any) -> None:
     offsets = np.cumsum([0, *(len(row.weights) for row in attention)])
-    weights = np.concatenate([row.weights for row in attention], dtype=np.float32)
-    corners = np.concatenate([row.boxes for row in attention], dtype=np.float64).ravel()
-    is_region = np.concatenate([row.is_region for row in attention], dtype=np.int8)
+    weights = _joined([row.weights for row in attention], np.float32)
+    corners = _joined([row.boxes.ravel() for row in attention], np.float64)
+    is_region = _joined([row.is_region for row in attention], np.int8)
     sizes = [row.image_size or (None, None) for row in attention]
     columns = {
         "question_id": pa.array([row.question_id for row in attention], pa.string()),
@@ -51,11 +51,20 @@ def write_attention(path: Path, attention: Sequence[Attention], **notes: Any) ->
         "word": pa.array([row.words for row in attention], pa.list_(pa.string())),
         "word_weight": pa.array([row.word_weights for row in attention], pa.list_(pa.float32())),
     }
-    write_table(path, "attention", pa.table(columns), **notes)
+    write_table(path, "attention", pa.table(columns), **metadata)
 
 
-def read_attention(path: Path) -> tuple[list[Attention], Notes]:
-    table, notes = read_table(path, "attention")
+def _joined(parts: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+    return np.concatenate(parts or [np.empty(0, dtype)], dtype=dtype)
+
+
+def read_attention(path: Path) -> tuple[list[Attention], Metadata]:
+    table, metadata = read_table(path, "attention")
+    with opening(path, pa.ArrowException):
+        return _rows(table), metadata
+
+
+def _rows(table: pa.Table) -> list[Attention]:
     weight, kind, box = (table[name].combine_chunks() for name in ("weight", "kind", "box"))
     offsets = weight.offsets.to_numpy()
     weights = weight.flatten().to_numpy()
@@ -73,4 +82,4 @@ def read_attention(path: Path) -> tuple[list[Attention], Notes]:
             np.array(row["word_weight"], np.float32),
         )
         for row, start, end in zip(rows, offsets[:-1], offsets[1:], strict=True)
-    ], notes
+    ]

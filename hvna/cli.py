@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hvna.core.errors import InputError, exit_on_error
+from hvna.io import exit_on_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -35,19 +35,19 @@ def main() -> None:
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a study folder in which `dvc repro` works, or bring one up to this version."""
-    from hvna import project
+    from hvna.pipeline import init as folders
 
     with exit_on_error():
-        project.init(folder)
+        folders.init(folder)
 
 
 @app.command(hidden=True)
 def stage(name: str) -> None:
     """Run one stage of a study folder's pipeline."""
-    from hvna import project
+    from hvna.pipeline import init as folders
 
     with exit_on_error():
-        project.run_stage(name)
+        folders.run_stage(name)
 
 
 @app.command()
@@ -98,28 +98,18 @@ def score(
 ) -> None:
     """Say whether any model's maps predict gaze, and score them beside the baselines."""
     with exit_on_error():
-        from hvna.core.preset import gaze_from_options
-        from hvna.report.external import Answers, Inputs, gaze_format, score_folder
-        from hvna.report.publishing import publishing, written_before
+        from hvna.data.gaze.settings import gaze_from_options
+        from hvna.report.external import Inputs, answers_to_grade, gaze_format, score_and_publish
+        from hvna.report.publishing import written_before
 
         short = [f"gaze.columns.{pair}" for pair in column or ()]
         short += [] if blur is None else [f"gaze.blur={blur}"]
         gaze = gaze_from_options(gaze_format(human), [*short, *(overrides or ())])
-        inputs, answers = Inputs(machine, human, images, questions, gaze, size), None
-        if predictions and questions:
-            answers = Answers(predictions, annotations or questions, rules)
-        elif predictions or annotations or rules:
-            raise InputError("grading needs both --predictions and --questions. Add them.")
-        report = report or "index.html" in written_before(out)  # which would now be wrong
-        with publishing(out) as scratch:
-            verdict = score_folder(inputs, scratch, name, answers)
-            if report:
-                from hvna.page.run_page import write_run_page
-
-                write_run_page(scratch, images)
-    print(verdict)
-    if report:
-        _name_page(out)
+        inputs = Inputs(machine, human, images, questions, gaze, size)
+        answers = answers_to_grade(predictions, annotations, questions, rules)
+        print(score_and_publish(inputs, answers, name, out, report))
+        if "index.html" in written_before(out):
+            _name_page(out)
 
 
 def _name_page(folder: Path) -> None:
@@ -155,11 +145,11 @@ def check(
     overrides: Overrides = None,
 ) -> None:
     """Say what the study has, what it lacks, and how its parts join."""
-    from hvna.core.preset import load_run
-    from hvna.report.check import StudyCheck
+    from hvna.pipeline.check import StudyCheck
+    from hvna.pipeline.settings import load_settings_here
 
     with exit_on_error():
-        ready = StudyCheck(*load_run(overrides or ())).run()
+        ready = StudyCheck(*load_settings_here(overrides or ())).run()
     raise typer.Exit(0 if ready else 1)
 
 
@@ -168,23 +158,25 @@ def explain(
     image: Path,
     question: str,
     model: Annotated[
-        str, typer.Option(metavar="NAME", help="A hub id, or a model's folder such as data/model.")
+        str,
+        typer.Option(
+            metavar="NAME", help="A hub id, a folder such as data/model, or my_module:build."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.")] = Path(
         "explained.png"
     ),
-    source: Annotated[str, typer.Option(help="Which attention, as extract.source.")] = "auto",
+    source: Annotated[
+        str, typer.Option("--source", "--method", help="The method, as extract.source.")
+    ] = "auto",
     layer: Annotated[str, typer.Option(help="A number from 1, last or mean.")] = "auto",
     head: Annotated[str, typer.Option(help="A number from 1, or mean.")] = "mean",
 ) -> None:
     """Answer one question, and draw where the model looked."""
-    from hvna.core.params import ExtractParams
-    from hvna.core.settings import validated
-    from hvna.page.explain import explain_image
+    from hvna.explain import explain_to_file
 
     with exit_on_error():
-        place = {"source": source, "layer": layer, "head": head}
-        explain_image(image, question, model, validated(place, ExtractParams, "options"), out)
+        explain_to_file(image, question, model, out, method=source, layer=layer, head=head)
 
 
 Runs = Annotated[
@@ -221,23 +213,25 @@ def compare(
     ] = None,
 ) -> None:
     """Put runs in one table with the baselines, and test each against the first."""
-    from hvna.metrics.catalogue import MAIN_METRICS
-    from hvna.report.compare import compare, compare_by_type
-    from hvna.report.compare_table import describe_comparison
-    from hvna.report.comparison import Comparison
-    from hvna.report.conditions import parse_labels
-    from hvna.report.runs import load_results, study_images
+    from hvna.analysis.compare import Comparison, compare, compare_by_type
+    from hvna.analysis.conditions import parse_labels
+    from hvna.analysis.runs import load_results
+    from hvna.metrics import ACCURACY, MAIN_METRICS
+    from hvna.pipeline.settings import study_images
+    from hvna.report.compare import describe_comparison, explaining_lack
 
     with exit_on_error():
         comparison = Comparison(list(map(load_results, runs)), parse_labels(label or [], runs))
-        metrics = MAIN_METRICS if names is None else comparison.metrics_named(names.split(","))
-        table = compare_by_type(comparison) if by_type else compare(comparison, metrics)
+        usual = MAIN_METRICS if comparison.has_gaze else (ACCURACY,)
+        metrics = usual if names is None else comparison.metrics_named(names.split(","))
+        with explaining_lack(comparison, metrics):
+            table = compare_by_type(comparison) if by_type else compare(comparison, metrics)
         print(describe_comparison(comparison, table, metrics, form))
         if report:
-            from hvna.page.compare_page import write_compare_page
+            from hvna.report.page.compare_page import write_compare_page
 
             tables = [compare(comparison, metrics), table] if by_type else [table]
-            images = images or study_images(comparison.runs[0].notes)
+            images = images or study_images(comparison.runs[0].info.study)
             write_compare_page(comparison, tables, metrics, report, images)
             _name_page(report)
 
@@ -245,9 +239,10 @@ def compare(
 @app.command()
 def effect(runs: Runs, form: TableFormat = "text", names: MetricNames = None) -> None:
     """Say what supervision did to attention and accuracy, over seeds and against controls."""
-    from hvna.report.comparison import Comparison
-    from hvna.report.effect import DEFAULT_METRICS, describe_effects
-    from hvna.report.runs import load_results
+    from hvna.analysis.compare import Comparison
+    from hvna.analysis.effect import DEFAULT_METRICS
+    from hvna.analysis.runs import load_results
+    from hvna.report.effect import describe_effects
 
     with exit_on_error():
         comparison = Comparison(list(map(load_results, runs)))
@@ -265,7 +260,7 @@ def supervision(
     replace: Replace = False,
 ) -> None:
     """Run every supervision condition and control for each seed, then `hvna effect`."""
-    from hvna.experiments import run_supervision
+    from hvna.pipeline.experiments import run_supervision
 
     with exit_on_error():
         effect(run_supervision(overrides or [], seeds, name, replace))
@@ -278,8 +273,8 @@ def thesis(
     replace: Replace = False,
 ) -> None:
     """Run the rows of the MCAN thesis's tables 4.1 and 4.2, then `hvna compare`."""
-    from hvna.experiments import run_thesis
-    from hvna.metrics.catalogue import ACCURACY, MAIN_METRICS
+    from hvna.metrics import ACCURACY, MAIN_METRICS
+    from hvna.pipeline.experiments import run_thesis
 
     with exit_on_error():
         for names in run_thesis(studies, overrides or [], replace):

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -11,8 +11,7 @@ from typing import Any, Self
 
 from safetensors import SafetensorError
 
-from hvna.core.errors import InputError, some
-from hvna.core.files import find_files, read_json
+from hvna.io import InputError, find_files, read_json, some
 
 _ADAPTER = "adapter_config.json"
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin", "non_lora_trainables.*")
@@ -50,11 +49,10 @@ class Pretrained:
 
     @classmethod
     def find(
-        cls, param: str, name: str, architectures: tuple[str, ...], revision: str | None = None
+        cls, param: str, name: str, architectures: Collection[str] = (), revision: str | None = None
     ) -> Self:
-        """Pin `name` to a revision, by default its current one, if it is one of `architectures`."""
-        if find_spec("transformers") is None:
-            raise InputError(f"{param}={name} needs transformers: pip install 'hvna[pretrained]'")
+        """Pin `name` to a revision, by default its current one. `architectures` may limit it."""
+        cls.require_transformers(param, name)
         folder, wanted = model_folder(name), cls(param, name, revision)
         if not folder and (Path(name).exists() or not _HUB_ID.fullmatch(name)):
             raise InputError(f"{param}={name} is no folder. Give the folder of a saved model.")
@@ -69,7 +67,7 @@ class Pretrained:
             return cls(param, name, revision, base.architecture, base)
         listed = config.get("architectures")
         found = listed[0] if isinstance(listed, list) and listed else config.get("model_type")
-        if found not in architectures:
+        if architectures and found not in architectures:
             raise InputError(
                 f"{param}={name} is a {found} model. Use one of these: {', '.join(architectures)}."
             )
@@ -82,6 +80,11 @@ class Pretrained:
                 "pip install 'hvna[detector]'"
             )
         return cls(param, name, revision, str(found))
+
+    @staticmethod
+    def require_transformers(param: str, name: str) -> None:
+        if find_spec("transformers") is None:
+            raise InputError(f"{param}={name} needs transformers: pip install 'hvna[pretrained]'")
 
     def _adapter_file(self) -> Path | None:
         """An adapter is applied or refused: results without it would be the base model's."""

@@ -9,15 +9,18 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from hvna.analysis.baselines import centre_map
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import Results, load_results
+from hvna.analysis.scoring import score_pairs
 from hvna.attention import Attention, read_attention
-from hvna.core.files import content_hash, read_json
-from hvna.datasets.images import find_image_files, load_rgb
-from hvna.gaze.map_files import is_picture_shaped
+from hvna.data.gaze.map_files import is_picture_shaped
+from hvna.data.images import find_image_files, load_rgb
+from hvna.io import content_hash, read_json, read_text
 from hvna.maps.resize import resize
-from hvna.metrics.baselines import centre_map
-from hvna.metrics.scoring import score_pairs
-from hvna.page import panels
-from hvna.report.runs import Results, load_results, study_images
+from hvna.pipeline.settings import study_images
+from hvna.report import drawing
+from hvna.report.text_tables import read_csv
 
 __all__ = ["Attention", "Run", "load_run", "overlay", "score"]
 
@@ -38,6 +41,16 @@ class Run:
         """The content of metrics.json. `simulated_gaze` is there if the gaze is simulated."""
         return read_json(self._results.file("metrics.json"), dict[str, Any])
 
+    @cached_property
+    def verdict(self) -> str:
+        """The text that the run ended with."""
+        return read_text(self._results.file("verdict.txt"))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The content of summary.csv: each mean with its interval, by block and metric."""
+        return read_csv(self._results.file("summary.csv")).set_index(["block", "metric"])
+
     @property
     def machine(self) -> NDArray[np.float32]:
         """[N, S, S]: the model's maps, as they were scored."""
@@ -51,14 +64,14 @@ class Run:
     @cached_property
     def attention(self) -> dict[str, Attention]:
         """Each question's token weights, boxes and word weights, by question id."""
-        ours, path = self._results.notes, self._results.file("../data/attention.parquet")
-        if "extract" not in ours:
+        ours, path = self._results.info, self._results.file("../data/attention.parquet")
+        if ours.extract is None:
             raise LookupError("these results were scored from maps, so they have no tokens")
-        rows, theirs = read_attention(path)
+        rows, stored = read_attention(path)
+        theirs = RunInfo.from_stored(stored)
         # A copy of reports/ finds the workspace's attention beside it, which may be another run's.
-        if ours.get("attention_hash") not in (None, content_hash(path)) or any(
-            ours[key] != theirs[key] for key in ("model", "extract")
-        ):
+        has_other_settings = (ours.model, ours.extract) != (theirs.model, theirs.extract)
+        if ours.attention_hash not in (None, content_hash(path)) or has_other_settings:
             raise LookupError(
                 f"{path} is from another run than {self._results.name}. Load the run by its "
                 "experiment's name, or run it again."
@@ -75,7 +88,7 @@ class Run:
         shown = {"machine": maps.shown_machine, "human": maps.shown_human}[of][row]
         image_id = self.scores["image_id"][question_id]
         files = find_image_files(self._images, [image_id]) if self._images else {}
-        return overlay(files[image_id], shown) if files else panels.heat(shown, (448, 448))
+        return overlay(files[image_id], shown) if files else drawing.heat(shown, (448, 448))
 
 
 def load_run(name: str | Path = "workspace", images: str | Path | None = None) -> Run:
@@ -87,7 +100,9 @@ def load_run(name: str | Path = "workspace", images: str | Path | None = None) -
         load_results(str(name)),
         Path(name if Path(name, "params.yaml").exists() else ""),
     )
-    return Run(results, Path(images) if images else study_images(results.notes, root.absolute()))
+    return Run(
+        results, Path(images) if images else study_images(results.info.study, root.absolute())
+    )
 
 
 def score(machine: ArrayLike, human: ArrayLike, size: int = 14) -> pd.DataFrame:
@@ -122,6 +137,6 @@ def _resized(maps: Any, size: int) -> NDArray[np.float32]:
 
 def overlay(image: str | Path | Image.Image, attention: ArrayLike) -> Image.Image:
     """A map [H, W] of any size over the whole image, as a picture to show or `.save`."""
-    return panels.overlay(
+    return drawing.overlay(
         image if isinstance(image, Image.Image) else load_rgb(Path(image)), attention
     )

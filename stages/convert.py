@@ -1,20 +1,17 @@
-"""Raw features, or images, to npz shards. A pretrained model reads images and needs none."""
+"""Raw features, or images, to npz shards. A model that reads images wants none."""
 
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.features.convert import convert
-from hvna.features.store import kinds_of
-from hvna.models.names import is_trained_here
-from stages.common import FEATURES, run
+from hvna.data.features.convert import convert
+from hvna.data.features.settings import FeatureKind, FeatureSettings
+from hvna.pipeline.paths import FEATURES
+from hvna.pipeline.stage import Workspace, run
 
 
-def main(params: Params, study: Study) -> None:
-    kinds = (
-        kinds_of(params.model.feature) if is_trained_here(params.model.name, study.model) else ()
-    )
-    raw = raw_folder(params, study, "features")
+def main(
+    workspace: Workspace, wanted: dict[FeatureKind, str | None], settings: FeatureSettings
+) -> None:
+    raw = workspace.raw("features")
     # Where features are computed from the images, the features' manifest lists the images.
-    convert(raw, raw.with_name("images"), kinds, study.features, FEATURES)
+    convert(raw, raw.with_name("images"), wanted, settings, FEATURES)
 
 
 if __name__ == "__main__":

@@ -2,19 +2,26 @@
 
 from pathlib import Path
 
-from hvna.core.errors import InputError, exit_on_error
-from hvna.core.preset import load_study
-from hvna.datasets.demo.refresh import refresh
+from hvna.config import parse_yaml, validated
+from hvna.data.demo.generate import DemoSettings, refresh
+from hvna.io import InputError, exit_on_error, read_text
+from hvna.pipeline.paths import DEMO
+
+_PRESET = Path("studies/demo.yaml")
+
+
+def _read_settings() -> DemoSettings:
+    preset = parse_yaml(read_text(_PRESET), _PRESET)
+    if not isinstance(preset, dict) or "demo" not in preset:
+        raise InputError(f"{_PRESET}: demo is missing. Restore it.")
+    return validated(preset["demo"], DemoSettings, f"{_PRESET}: demo")
 
 
 def main() -> None:
-    settings = load_study("demo").demo
-    if settings is None:
-        raise InputError("studies/demo.yaml: demo is missing. Restore it.")
-    refresh(Path("data/raw/demo"), settings)
+    refresh(DEMO, settings := _read_settings())
     # This stage runs before the settings are fixed, and DVC records them as they are at its end.
-    if load_study("demo").demo != settings:
-        raise InputError("studies/demo.yaml: demo changed while the demo was drawn. Run again.")
+    if _read_settings() != settings:
+        raise InputError(f"{_PRESET} changed while the demo was drawn. Run it again.")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,16 @@
 """Answer the evaluation split, and keep the attention of the questions that have gaze."""
 
-from hvna import distributed
-from hvna.attention import write_attention
-from hvna.core.console import say
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.core.resume import Journal
-from hvna.core.store import write_table
-from hvna.datasets.images import load_images
-from hvna.datasets.questions import load_questions
-from hvna.models.extract import count_cut_off, extract, gather
-from hvna.models.opening import open_model
-from stages.common import (
+from importlib.metadata import version
+
+from hvna import compute
+from hvna.data.images import image_files, load_images
+from hvna.data.questions import load_questions
+from hvna.io import say
+from hvna.methods.catalogue import describe_method, resolve_method
+from hvna.methods.extraction import extract, gather
+from hvna.methods.settings import ExtractSettings
+from hvna.models.loading import open_model
+from hvna.pipeline.paths import (
     ATTENTION,
     EVALUATION,
     FEATURES,
@@ -19,36 +18,38 @@ from stages.common import (
     MANIFESTS,
     MODEL,
     PREDICTIONS,
-    RESUME,
     SCORED,
     SPLIT,
-    run,
 )
+from hvna.pipeline.stage import Workspace, run
 
 
-def main(params: Params, study: Study) -> None:
-    distributed.run_everywhere(lambda: _extract(params, study), __file__, params.compute)
+def main(workspace: Workspace, settings: ExtractSettings, bf16: bool) -> None:
+    options = workspace.compute.model_copy(update={"bf16": bf16})
+    compute.run_everywhere(lambda: _extract(workspace, settings), __file__, options)
 
 
-def _extract(params: Params, study: Study) -> None:
+def _extract(workspace: Workspace, settings: ExtractSettings) -> None:
     questions, images = load_questions(EVALUATION), load_images(IMAGES)
     with_gaze = set(load_questions(SCORED)["question_id"])
-    if params.extract.answer == "gaze":
+    if settings.answer == "gaze":
         questions = questions[questions["question_id"].isin(with_gaze)]
-    image_folder = raw_folder(params, study, "images")
-    model, notes = open_model(MODEL, FEATURES, image_folder, images, questions, params.extract)
-    inputs = MANIFESTS, MODEL, SPLIT, IMAGES, notes, params.compute.bf16
-    journal = Journal(RESUME / "extract", params.compute.save_every, *inputs)
-    extract(model, questions, images, with_gaze, journal)
-    if distributed.rank() == 0:
-        predictions, attention = gather(questions, journal)
-        cut_off = count_cut_off(journal)
-        write_table(PREDICTIONS, "predictions", predictions, model=notes["model"], cut_off=cut_off)
-        write_attention(ATTENTION, attention, **notes)
-        journal.discard()
-        say(
-            f"Answered {len(predictions):,} questions and kept the attention of {len(attention):,}."
-        )
+    files = image_files(workspace.raw("images"), images)
+    model, info = open_model(MODEL, FEATURES, questions, files, settings)
+    settings = resolve_method(model.capabilities, settings)
+    metadata = {
+        "model": info.stored(),
+        "extract": describe_method(model.capabilities, settings),
+        "versions": {name: version(name) for name in info.libraries},
+    }
+    checkpoints = workspace.checkpoints(MODEL, SPLIT, IMAGES, MANIFESTS / "features.json", metadata)
+    extract(model, questions, files, with_gaze, settings, checkpoints)
+    if compute.rank() == 0:
+        found = gather(questions, images, checkpoints)
+        found.save(PREDICTIONS, ATTENTION, **metadata)
+        checkpoints.discard()
+        kept = len(found.attention)
+        say(f"Answered {len(found.answers):,} questions and kept the attention of {kept:,}.")
 
 
 if __name__ == "__main__":

@@ -2,57 +2,55 @@
 
 import shutil
 
-from hvna.core.files import replacing
-from hvna.core.params import Params
-from hvna.core.preset import Study
-from hvna.core.resume import Journal
-from hvna.datasets.questions import load_questions
-from hvna.teaching.lesson import Lesson
-from hvna.training.curves import length_of, read_curves, write_curves
-from hvna.training.plan import plan_training
-from stages.common import (
+from hvna.data.questions import load_questions
+from hvna.io import replacing
+from hvna.models.info import read_info, read_record
+from hvna.pipeline.paths import (
     BASE_CURVES,
     BASE_MODEL,
     EVALUATION,
     FEATURES,
-    MANIFESTS,
     MODEL,
     REPORTS,
-    RESUME,
     TARGETS,
     TRAINING,
-    run,
 )
+from hvna.pipeline.stage import Workspace, run
+from hvna.training.curves import length_of, read_curves, write_curves
+from hvna.training.settings import Plan
+from hvna.training.supervision import Supervision
 
 
-def main(params: Params, study: Study) -> None:
-    lesson = Lesson.load(TARGETS / "finetune.parquet")
-    if lesson.targets.empty:
+def main(workspace: Workspace, plan: Plan | None) -> None:
+    supervision = Supervision.load(TARGETS / "finetune.parquet")
+    if plan is None or supervision.targets.empty:
         with replacing(MODEL) as scratch:
             scratch.mkdir()
             for path in BASE_MODEL.iterdir():  # copytree would hide why a copy failed
                 shutil.copyfile(path, scratch / path.name)
-        return write_curves(REPORTS / "training.csv", read_curves(BASE_CURVES))
+        write_curves(REPORTS / "training.csv", read_curves(BASE_CURVES))
+        return
 
     # Imported here, since torch is slow to load.
-    from hvna import distributed
-    from hvna.models.checkpoint import load_trained, read_record, save_model
-    from hvna.training.study import finetune
+    from hvna import compute
+    from hvna.models.saved import load_trained, save_model
+    from hvna.training.train import finetune
 
     def work() -> None:
-        model, about = load_trained(BASE_MODEL, FEATURES), read_record(BASE_MODEL)["about"]
-        plan = plan_training(about["name"], params, study)
-        inputs = MANIFESTS, BASE_MODEL, TRAINING, EVALUATION, TARGETS, plan.describe({})
-        journal = Journal(RESUME / "finetune", params.compute.save_every, *inputs)
+        model = load_trained(BASE_MODEL, FEATURES)
+        checkpoints = workspace.checkpoints(BASE_MODEL, TRAINING, EVALUATION, TARGETS)
         questions = load_questions(TRAINING), load_questions(EVALUATION)
-        history = finetune(model, *questions, plan, lesson, journal)
-        if distributed.rank() == 0:
-            about |= lesson.describe() | {"finetuned": length_of(history)}
-            save_model(MODEL, about, model)
+        history = finetune(model, *questions, plan, supervision, checkpoints)
+        if compute.rank() == 0:
+            info = read_info(BASE_MODEL).updated(
+                **supervision.describe(), finetuned=length_of(history)
+            )
+            before = read_record(BASE_MODEL).get("training_images")  # unknown of a checkpoint
+            save_model(MODEL, info, model, before and [*before, *supervision.images])
             write_curves(REPORTS / "training.csv", read_curves(BASE_CURVES) + history)
-            journal.discard()
+            checkpoints.discard()
 
-    return distributed.run_everywhere(work, __file__, params.compute)
+    compute.run_everywhere(work, __file__, workspace.compute)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,29 @@
 """Raw human attention to maps, and to fixations and word dwell where there are any."""
 
-from hvna.core.console import say
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.datasets.images import load_images
-from hvna.datasets.questions import load_questions
-from hvna.gaze.readers import open_gaze, read_gaze, save_gaze
-from stages.common import GAZE, IMAGES, QUESTIONS, SCORED, run
+import numpy as np
+
+from hvna.data.gaze.formats import open_gaze, read_gaze, save_gaze
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.gaze.source import Gaze
+from hvna.data.images import load_images
+from hvna.data.questions import load_questions
+from hvna.io import say
+from hvna.maps.settings import ResizeSettings
+from hvna.maps.store import Maps
+from hvna.pipeline.paths import GAZE, IMAGES, QUESTIONS, SCORED
+from hvna.pipeline.stage import Workspace, run
 
 
-def main(params: Params, study: Study) -> None:
-    source = open_gaze(raw_folder(params, study, "gaze"), study.gaze, load_questions(QUESTIONS))
+def main(workspace: Workspace, settings: GazeSettings, size: int, resizing: ResizeSettings) -> None:
     scored, images = load_questions(SCORED), load_images(IMAGES)
-    folder, size = raw_folder(params, study, "images"), params.remap.size
-    gaze = read_gaze(source, study.gaze, scored, folder, lambda _: images, size, params.resize)
+    if scored.empty:
+        save_gaze(GAZE, Gaze(Maps([], np.zeros((0, size, size), np.float32))))
+        return
+    source = open_gaze(workspace.raw("gaze"), settings, load_questions(QUESTIONS))
+    folder = workspace.raw("images")
+    gaze = read_gaze(source, settings, scored, folder, lambda _: images, size, resizing)
     save_gaze(GAZE, gaze)
-    kind = "simulated gaze" if gaze.maps.notes.get("simulated") else "human attention"
+    kind = "simulated gaze" if gaze.maps.metadata.get("simulated") else "human attention"
     say(f"Read {kind} for {len(scored):,} questions.")
 
 

@@ -1,45 +1,56 @@
-"""The optional analyses: the layer-by-head sweep, and faithfulness."""
+"""The sweep and faithfulness, if they are on."""
 
 import pandas as pd
 
+from hvna.analysis.settings import ProbeSettings
 from hvna.attention import read_attention
-from hvna.core.params import ExtractParams, Params
-from hvna.core.preset import Study, raw_folder
-from hvna.core.store import read_frame, write_table
-from hvna.datasets.images import load_images
-from hvna.datasets.questions import load_questions
+from hvna.data.images import image_files, load_images
+from hvna.data.questions import load_questions
+from hvna.io import InputError
+from hvna.maps.settings import RemapSettings
 from hvna.maps.store import Maps
-from hvna.training.plan import plan_training
-from stages.common import ATTENTION, FEATURES, GAZE, IMAGES, MODEL, PROBES, SCORED, run
+from hvna.methods.settings import ExtractSettings
+from hvna.pipeline.paths import ATTENTION, FEATURES, GAZE, IMAGES, MODEL, PROBES, SCORED
+from hvna.pipeline.stage import Workspace, run
+from hvna.store import read_frame, write_table
 
 
-def main(params: Params, study: Study) -> None:
+def main(
+    workspace: Workspace,
+    settings: ProbeSettings,
+    extraction: ExtractSettings,
+    rendering: RemapSettings,
+    bf16: bool,
+) -> None:
     human = Maps.load(GAZE / "maps.npz")
     parts = [pd.DataFrame({"question_id": human.question_ids})]
-    if params.probe.sweep or params.probe.faithfulness:
+    if settings.sweep or settings.faithfulness:
+        if not human.question_ids:
+            raise InputError("the probes need gaze, and this study has none. Turn them off.")
         # Imported here, since torch is slow to load and both are off by default.
-        from hvna.device import configure
-        from hvna.metrics.gaze_grid import gaze_grid
-        from hvna.models.opening import open_model
-        from hvna.models.trained import TrainedModel
-        from hvna.probes.faithfulness import removal_drops
-        from hvna.probes.sweep import sweep_heads
+        from hvna.analysis.gaze_grid import gaze_grid
+        from hvna.analysis.probes import refuse_unserved, removal_drops, sweep_heads
+        from hvna.compute import configure
+        from hvna.models.loading import open_model
 
-        configure(params.compute)
-        attention, notes = read_attention(ATTENTION)
-        questions, images = load_questions(SCORED), load_images(IMAGES)
-        folder, reading = raw_folder(params, study, "images"), ExtractParams(**notes["extract"])
-        model, _ = open_model(MODEL, FEATURES, folder, images, questions, reading)
-        if params.probe.sweep:
+        configure(workspace.compute.model_copy(update={"bf16": bf16}))
+        attention, _ = read_attention(ATTENTION)
+        questions = load_questions(SCORED)
+        files = image_files(workspace.raw("images"), load_images(IMAGES))
+        model, _ = open_model(MODEL, FEATURES, questions, files, extraction)
+        refuse_unserved(model.capabilities, settings)
+        if settings.sweep:
             path = GAZE / "fixations.parquet"
             fixations = read_frame(path, "fixations") if path.exists() else None
             gaze = gaze_grid(questions, human.values.__getitem__, fixations)
-            parts.append(sweep_heads(model, questions, attention, gaze, params.remap))
-        if params.probe.faithfulness and isinstance(model, TrainedModel):
-            loss = plan_training(notes["model"]["name"], params, study).train.loss
-            inputs = questions, attention, human.values
-            parts.append(removal_drops(model, *inputs, params.probe.remove, loss))
-    write_table(PROBES, "probes", pd.concat(parts, axis=1), probe=params.probe.model_dump())
+            parts.append(
+                sweep_heads(model, questions, files, attention, gaze, extraction, rendering)
+            )
+        if settings.faithfulness:
+            parts.append(
+                removal_drops(model, questions, files, attention, human.values, settings.remove)
+            )
+    write_table(PROBES, "probes", pd.concat(parts, axis=1), probe=settings.model_dump())
 
 
 if __name__ == "__main__":

@@ -1,18 +1,15 @@
 """Raw questions to one table and an answer key."""
 
-from hvna.core.console import say
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.datasets.questions import in_split, save_questions
-from hvna.datasets.readers import read_questions
-from hvna.models.names import is_trained_here
-from stages.common import ANSWER_KEY, QUESTIONS, run
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import QuestionSettings, in_split, save_questions
+from hvna.io import say
+from hvna.pipeline.paths import ANSWER_KEY, QUESTIONS
+from hvna.pipeline.stage import Workspace, run
 
 
-def main(params: Params, study: Study) -> None:
-    trains = is_trained_here(params.model.name, study.model) and not params.checkpoint.path
-    folder, images = raw_folder(params, study, "questions"), raw_folder(params, study, "images")
-    questions, key = read_questions(folder, study.questions, trains, images)
+def main(workspace: Workspace, settings: QuestionSettings, for_training: bool) -> None:
+    folder, images = workspace.raw("questions"), workspace.raw("images")
+    questions, key = read_questions(folder, settings, for_training, images)
     evaluated = in_split(questions, "eval")
     save_questions(QUESTIONS, questions)
     key.save(ANSWER_KEY)

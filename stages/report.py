@@ -1,14 +1,13 @@
 """The page, and figures and tables for a paper."""
 
-from hvna.core.console import say
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.page.run_page import write_run_page
-from stages.common import REPORTS, run
+from hvna.io import say
+from hvna.pipeline.paths import REPORTS
+from hvna.pipeline.stage import Workspace, run
+from hvna.report.page.run_page import write_run_page
 
 
-def main(params: Params, study: Study) -> None:
-    write_run_page(REPORTS, raw_folder(params, study, "images"))
+def main(workspace: Workspace) -> None:
+    write_run_page(REPORTS, workspace.raw("images"))
     say(f"Wrote {REPORTS / 'index.html'}, and figures beside it.")
 
 

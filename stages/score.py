@@ -1,18 +1,13 @@
 """Score attention against gaze, and predictions against answers."""
 
-from hvna.core.console import say
-from hvna.core.files import content_hash, read_json
-from hvna.core.params import Params
-from hvna.core.preset import Study, raw_folder
-from hvna.core.store import Notes, read_table
-from hvna.datasets.questions import AnswerKey, load_questions
-from hvna.datasets.submissions import write_submission
-from hvna.metrics.evaluation import evaluate
-from hvna.metrics.stored import load_evidence
-from hvna.report.accuracy import write_grades
-from hvna.report.results import write_results
-from hvna.report.shown_maps import RunMaps
-from stages.common import (
+from hvna.analysis.evaluation import evaluate, load_evidence
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import RunMaps
+from hvna.analysis.settings import AccuracySettings, ScoreSettings
+from hvna.data.questions import AnswerKey, load_questions
+from hvna.data.submissions import write_submission
+from hvna.io import content_hash, read_json, say
+from hvna.pipeline.paths import (
     ANSWER_KEY,
     ATTENTION,
     EVALUATION,
@@ -24,29 +19,42 @@ from stages.common import (
     RESIZED,
     SCORED,
     SPLIT,
-    run,
 )
+from hvna.pipeline.stage import Workspace, run
+from hvna.report.accuracy import write_grades
+from hvna.report.results import write_accuracy_alone, write_results
+from hvna.store import Metadata, read_table
 
 
-def main(params: Params, study: Study) -> None:
+def main(
+    workspace: Workspace, study: str, settings: ScoreSettings, grading: AccuracySettings
+) -> None:
     table, of_answers = read_table(PREDICTIONS, "predictions")
     predictions, key = dict(table.to_pandas().to_numpy().tolist()), AnswerKey.load(ANSWER_KEY)
     questions = map(load_questions, (EVALUATION, SCORED))
-    accuracy, scored = write_grades(REPORTS, key, predictions, study.accuracy.rules, *questions)
-    images = raw_folder(params, study, "images")
-    evidence, made, of_gaze = load_evidence(scored, ATTENTION, REMAPPED, RESIZED, GAZE, images)
-    split = read_json(SPLIT / "notes.json", Notes)
-    left_out = split["left_out"] | of_gaze["left_out"]
+    accuracy, scored = write_grades(REPORTS, key, predictions, grading.rules, *questions)
+    write_submission(REPORTS / "predictions.json", predictions, key.scorer)
+    split = read_json(SPLIT / "notes.json", Metadata)
+    left_out = split["left_out"]
     if accuracy:
         left_out["predictions_not_graded"] = len(predictions) - accuracy["questions"]
-    probes, notes = read_table(PROBES, "probes")
-    notes = {"study": params.study, **made, "gaze": of_gaze["gaze"], **notes}
-    notes["attention_hash"], notes["holdout"] = content_hash(ATTENTION), split["holdout"]
-    notes["answers_cut_off"] = of_answers.get("cut_off", 0)
-    scores = evaluate(evidence, params.score)
+    run = RunInfo(study=study).updated(
+        answers_cut_off=of_answers.pop("cut_off"),
+        **of_answers,
+        attention_hash=content_hash(ATTENTION),
+        holdout=split["holdout"],
+    )
+    if scored.empty:
+        say(write_accuracy_alone(REPORTS, scored, left_out, run, accuracy))
+        return
+    images = workspace.raw("images")
+    evidence, of_maps, of_gaze = load_evidence(scored, ATTENTION, REMAPPED, RESIZED, GAZE, images)
+    probes, of_probes = read_table(PROBES, "probes")
+    run = run.updated(**of_maps, **of_probes, gaze=of_gaze["gaze"])
+    scores = evaluate(evidence, settings)
     RunMaps.of(evidence).save(REPORTS / "maps.npz")
-    write_submission(REPORTS / "predictions.json", predictions, key.scorer)
-    say(write_results(REPORTS, scores, left_out, notes, accuracy, probes.to_pandas()))
+    left_out |= of_gaze["left_out"]
+    say(write_results(REPORTS, scores, left_out, run, accuracy, probes.to_pandas()))
 
 
 if __name__ == "__main__":

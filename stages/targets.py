@@ -2,48 +2,69 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from hvna.core.files import replacing
-from hvna.core.params import Params, ResizeParams
-from hvna.core.preset import Study, raw_folder
-from hvna.core.store import Notes, write_table
-from hvna.datasets.images import describe_images
-from hvna.datasets.questions import load_questions
-from hvna.datasets.split import require_teaching
-from hvna.features.readers import image_sizes
-from hvna.features.store import kinds_of, open_stores
-from hvna.gaze.readers import open_gaze, read_gaze
-from hvna.gaze.source import Gaze
-from hvna.teaching.lesson import needs_gaze, plan_lessons
-from hvna.teaching.prior_files import read_priors
-from hvna.teaching.targets import MAP_SIZE, make_targets
-from stages.common import EVALUATION, FEATURES, QUESTIONS, SCORED, TARGETS, TEACHING, TRAINING, run
+from hvna.data.features.convert import sizes_in_features
+from hvna.data.features.settings import FeatureKind, FeatureSettings
+from hvna.data.features.store import open_stores
+from hvna.data.gaze.formats import open_gaze, read_gaze
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.gaze.source import Gaze
+from hvna.data.images import describe_images
+from hvna.data.questions import load_questions
+from hvna.data.split import require_supervised
+from hvna.io import replacing
+from hvna.maps.settings import ResizeSettings
+from hvna.maps.store import Maps
+from hvna.pipeline.paths import (
+    EVALUATION,
+    FEATURES,
+    QUESTIONS,
+    SCORED,
+    SUPERVISED,
+    TARGETS,
+    TRAINING,
+)
+from hvna.pipeline.stage import Workspace, run
+from hvna.store import Metadata, write_table
+from hvna.training.settings import PriorSettings, SupervisionSettings, needs_gaze
+from hvna.training.supervision import Supervision
+from hvna.training.targets import MAP_SIZE, make_targets, read_priors
 
 
-def main(params: Params, study: Study) -> None:
+def main(
+    workspace: Workspace,
+    kinds: list[FeatureKind],
+    settings: SupervisionSettings,
+    prior: PriorSettings,
+    gaze: GazeSettings,
+    features: FeatureSettings,
+) -> None:
     def gaze_of(questions: pd.DataFrame) -> Gaze:
-        sizes = partial(image_sizes, raw_folder(params, study, "features"), study.features)
-        folder, scored = raw_folder(params, study, "images"), ResizeParams(size=2)
+        if questions.empty:
+            return Gaze(Maps([], np.zeros((0, MAP_SIZE, MAP_SIZE), np.float32)))
+        folder = workspace.raw("images")
+        sizes = partial(sizes_in_features, workspace.raw("features"), features)
         images = partial(describe_images, folder, feature_sizes=sizes)
-        source = open_gaze(raw_folder(params, study, "gaze"), study.gaze, load_questions(QUESTIONS))
-        return read_gaze(source, study.gaze, questions, folder, images, MAP_SIZE, scored)
+        source = open_gaze(workspace.raw("gaze"), gaze, load_questions(QUESTIONS))
+        return read_gaze(source, gaze, questions, folder, images, MAP_SIZE, ResizeSettings(size=2))
 
-    stores = partial(open_stores, FEATURES, kinds_of(params.model.feature))
-    targets, priors, about, about_priors = pd.DataFrame(), pd.DataFrame(), Notes(), Notes()
-    if needs_gaze(params):
-        require_teaching(teaching := load_questions(TEACHING))
-        target = params.supervision.target
-        targets, about = make_targets(teaching, gaze_of(teaching), stores(), target)
-    if folder := params.prior.path:
-        parts = (TRAINING, EVALUATION, *([TEACHING] if needs_gaze(params) else []))
-        asked = pd.concat(map(load_questions, parts)).drop_duplicates("question_id")
-        scored = gaze_of(load_questions(SCORED)).maps
-        priors, about_priors = read_priors(folder.expanduser(), asked, stores(), scored)
+    supervision, used = Supervision(settings), [TRAINING, EVALUATION]
+    if needs_gaze(settings, prior):
+        require_supervised(questions := load_questions(SUPERVISED))
+        stores = open_stores(FEATURES, kinds)
+        targets = make_targets(questions, gaze_of(questions), stores, settings.target)
+        supervision, used = Supervision(settings, *targets), [*used, SUPERVISED]
+    priors, of_priors = pd.DataFrame(), Metadata()
+    if prior.path:
+        asked = pd.concat(map(load_questions, used)).drop_duplicates("question_id")
+        stores, scored = open_stores(FEATURES, kinds), gaze_of(load_questions(SCORED)).maps
+        priors, of_priors = read_priors(prior.path.expanduser(), asked, stores, scored)
     with replacing(TARGETS) as scratch:
-        for stage, lesson in plan_lessons(params, targets, about).items():
-            lesson.save(scratch / f"{stage}.parquet")
-        write_table(scratch / "priors.parquet", "priors", priors, **about_priors)
+        for stage, own in supervision.by_stage(prior).items():
+            own.save(scratch / f"{stage}.parquet")
+        write_table(scratch / "priors.parquet", "priors", priors, **of_priors)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ gaze:
   format: table
   blur: 12
 supervision:
-  holdout: 0.4 # of the images that have gaze; the rest can teach
+  holdout: 0.4 # of the images that have gaze; the rest can supervise
 san:
   layers: 2
   word_width: 32

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from hvna.core.preset import DemoSettings
-from hvna.datasets.demo.generate import generate
+from hvna.data.demo.generate import DemoSettings, generate
 from tests.helpers import prepare_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -12,16 +12,23 @@ import pandas as pd
 import yaml
 from typer.testing import CliRunner
 
+from hvna.analysis.evaluation import Evidence, evaluate
+from hvna.analysis.summary import summarise
 from hvna.attention import Attention
 from hvna.cli import app
-from hvna.core.params import ResizeParams
-from hvna.core.preset import load_run
-from hvna.core.resume import Journal
-from hvna.gaze.fixations import fixation_maps
+from hvna.data.gaze.fixations import fixation_maps
 from hvna.maps.resize import resize
-from hvna.metrics.evaluation import Evidence, evaluate
-from hvna.metrics.summary import summarise
-from hvna.models.extract import extract, gather
+from hvna.maps.settings import ResizeSettings
+from hvna.methods.extraction import extract, gather
+from hvna.methods.running import read_attention_of
+from hvna.methods.settings import ExtractSettings
+from hvna.models.choice import choose_existing
+from hvna.models.loading import load_chosen
+from hvna.models.settings import GenerationSettings
+from hvna.pipeline.inputs import prepare_run
+from hvna.pipeline.settings import load_settings_here
+from hvna.pipeline.stage import call_stage, pipeline
+from hvna.resume import CheckpointFolder
 
 ROOT = Path(__file__).parent.parent
 
@@ -60,7 +67,7 @@ def evidence_of(machine, human=None, images=None, fixations=None, edges=None, **
     ids = [str(row) for row in range(len(machine))]
     if human is None:
         human = fixation_maps(
-            fixations, np.full((len(fixations), 2), 0.04), ids, 56, ResizeParams()
+            fixations, np.full((len(fixations), 2), 0.04), ids, 56, ResizeSettings()
         )[0]
     fine = {"image": np.float32(machine), "human": np.float32(human)}
     small = {name: resize(maps, min(14, maps.shape[1])) for name, maps in fine.items()}
@@ -155,7 +162,7 @@ class Checkout:
         )
 
     def repro(self):
-        """The stages that ran."""
+        """The stages that ran, but for the two that always do."""
         return stages_run(self.run("dvc", "repro"))
 
     def experiment(self, *overrides, **options):
@@ -169,14 +176,16 @@ class Checkout:
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(\w+)'", output)
+    names = re.findall(r"Running stage '(\w+)'", output)
+    return [name for name in names if name not in ("code", "inputs")]
 
 
 def run_stages(*overrides, only=None):
     """The stages between `inputs` and `report`, in this process and in the current folder."""
-    stages = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-    for name in only or list(stages)[list(stages).index("inputs") + 1 : -1]:
-        import_module(f"stages.{name}").main(*load_run(overrides))
+    stages = list(pipeline()["stages"])
+    prepare_run(*load_settings_here(overrides))
+    for name in stages[stages.index("inputs") + 1 : -1] if only is None else only:
+        call_stage(import_module(f"stages.{name}").main)
 
 
 def prepare_study(demo, folder):
@@ -189,10 +198,27 @@ def prepare_study(demo, folder):
     return folder
 
 
-def extracted(model, questions, with_gaze, folder):
-    """Predictions and attention, saving after every block."""
-    journal = Journal(folder, 0)
-    extract(model, questions, {}, set(with_gaze), journal)
-    found = gather(questions, journal)
-    journal.discard()
+def extracted(model, questions, with_gaze, folder, images=None, **settings):
+    """Saving after every block."""
+    checkpoints = CheckpointFolder(folder, 0)
+    extract(
+        model, questions, images or {}, set(with_gaze), ExtractSettings(**settings), checkpoints
+    )
+    found = gather(questions, {}, checkpoints)
+    checkpoints.discard()
     return found
+
+
+def answered(model, questions, images=None, **settings):
+    """Each question's answer and attention, by its id."""
+    found = read_attention_of(model, questions, images or {}, [ExtractSettings(**settings)])
+    return {row.question_id: (answer.text, row) for answer, (row,) in found}
+
+
+def load_pretrained_model(name, **settings):
+    return load_chosen(choose_existing(str(name), "model"), GenerationSettings(**settings))[0]
+
+
+def examples(page):
+    """The Python code on a page of the manual."""
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from hvna.datasets.vqa import read_vqa_files
-from hvna.datasets.vqa_text import normalise
+from hvna.data.vqa import normalise, read_vqa_files
 from tests.helpers import hvna
 from tests.miniatures import dump, gqa_record
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hvna.core.errors import InputError
-from hvna.core.preset import QuestionSettings
-from hvna.datasets.readers import read_questions
-from hvna.datasets.submissions import read_submission
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import QuestionSettings
+from hvna.data.submissions import read_submission
+from hvna.io import InputError
 from hvna.report.accuracy import describe_accuracy, grade_file
 from tests.helpers import hvna
 from tests.miniatures import gqa_record

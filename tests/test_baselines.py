@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings
-from hvna.gaze.fixations import fixation_maps
-from hvna.gaze.readers import open_gaze
+from hvna.analysis.baselines import swap_between_images, swap_within_images, swap_within_wordings
+from hvna.analysis.choosing import Halves, choosing_half, pick_head
+from hvna.analysis.evaluation import Evidence, evaluate
+from hvna.analysis.gaze_grid import GazeGrid
+from hvna.analysis.summary import break_down
+from hvna.data.gaze.fixations import fixation_maps
+from hvna.data.gaze.formats import open_gaze
+from hvna.data.gaze.settings import GazeSettings
 from hvna.maps.resize import resize
-from hvna.metrics.baselines import swap_between_images, swap_within_images, swap_within_wordings
-from hvna.metrics.choosing import Halves, choosing_half, pick_head
-from hvna.metrics.evaluation import Evidence, evaluate
-from hvna.metrics.gaze_grid import GazeGrid
-from hvna.metrics.summary import break_down
+from hvna.maps.settings import ResizeSettings
 from tests.helpers import hvna, planted_study, summarised
 
 IDS, IMAGES = list("abcdef"), np.array(list("xxxyyz"))
@@ -38,10 +38,10 @@ def test_swaps_leave_the_image_or_stay_on_it(images):
     assert set(receivers) == set(np.flatnonzero(np.bincount(images)[images] > 1))
 
 
-def painted(rows, size=28):
+def rendered(rows, size=28):
     """The pooled map of these fixations alone."""
     rows = rows.assign(question_id="q")
-    return fixation_maps(rows, np.full((len(rows), 2), 0.1), ["q"], size, ResizeParams())[0][0]
+    return fixation_maps(rows, np.full((len(rows), 2), 0.1), ["q"], size, ResizeSettings())[0][0]
 
 
 def spearman(first, second):
@@ -68,7 +68,7 @@ def study():
         columns=["question_id", "viewer", "x", "y", "duration", "start", "correct"],
     ).sample(frac=1, random_state=0)
     human, slices = fixation_maps(
-        fixations, np.full((len(fixations), 2), 0.1), IDS, 28, ResizeParams()
+        fixations, np.full((len(fixations), 2), 0.1), IDS, 28, ResizeSettings()
     )
     machine, uniform = rng.permutation(12 * 28 * 28).astype(np.float32).reshape(2, 6, 28, 28)
     fine = {"human": human, "image": machine, "uniform": uniform}
@@ -123,7 +123,7 @@ def test_single_viewers_and_the_ceiling_equal_a_plain_loop(study):
         rows, expected = fixations[fixations["question_id"] == question], []
         for viewer in set(rows["viewer"]):
             alone, others = (
-                painted(rows[(rows["viewer"] == viewer) == own]) for own in (True, False)
+                rendered(rows[(rows["viewer"] == viewer) == own]) for own in (True, False)
             )
             expected.append([spearman(one, alone) for one in (fine["image"][row], others)])
         ours = [scores.blocks[f"viewer_{name}", "rho"][row] for name in ("model", "human")]
@@ -153,7 +153,7 @@ def test_breakdowns(study):
     }.items():
         parts = rows.groupby("question_id")
         expected = np.mean(
-            [spearman(fine["image"][IDS.index(name)], painted(part)) for name, part in parts]
+            [spearman(fine["image"][IDS.index(name)], rendered(part)) for name, part in parts]
         )
         assert table[*label, "image", "rho"] == pytest.approx(expected, abs=1e-4)
 
@@ -185,7 +185,7 @@ def test_the_reporting_halfs_gaze_cannot_sway_the_choice():
 def air_d(reference):
     settings = GazeSettings(format="air_d", subset="fixmaps")
     source = open_gaze(reference / "data/air-d/gaze", settings)
-    return source.read(dict.fromkeys(source.question_ids), 14, ResizeParams())
+    return source.read(dict.fromkeys(source.question_ids), 14, ResizeSettings())
 
 
 def test_air_d_mean_of_the_other_maps(air_d):

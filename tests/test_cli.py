@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hvna.core.files import write_text
+from hvna.io import write_text
 from hvna.report.publishing import publishing
 from tests.helpers import hvna
 

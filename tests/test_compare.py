@@ -8,12 +8,12 @@ import pytest
 from scipy.stats import ttest_1samp, ttest_rel
 
 from hvna import metrics
-from hvna.core.errors import InputError
-from hvna.metrics.catalogue import INFORMATION_GAIN
-from hvna.metrics.statistics import holm
-from hvna.report.compare import compare, compare_by_type
-from hvna.report.comparison import Comparison
-from hvna.report.runs import Results, load_results
+from hvna.analysis.compare import Comparison, compare, compare_by_type
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import Results, load_results
+from hvna.analysis.statistics import holm
+from hvna.io import InputError
+from hvna.metrics import INFORMATION_GAIN
 from tests.helpers import hvna
 
 HUMAN, NOISE = np.random.default_rng(0).random((2, 30, 14, 14))
@@ -107,9 +107,8 @@ def test_accuracy_by_type_finds_the_one_type_that_changed_among_65():
     )
     before, after = rng.random((2, count)) < 0.3
     after[::65] = True
-    notes = {"gaze": {}, "leak": {}}
     runs = [
-        Results(name, types[:9], notes, types.assign(accuracy=right))
+        Results(name, types[:9], RunInfo(gaze={}), types.assign(accuracy=right))
         for name, right in (("a", before), ("b", after))
     ]
     table = compare_by_type(Comparison(runs)).query("by == 'question_type' and run == 'b'")
@@ -128,10 +127,10 @@ def seeded(name, seed, level, **model):
     """A run whose gain is `level` bits, give or take a little by question."""
     rng = np.random.default_rng([seed, len(name)])
     scores = pd.DataFrame({"information_gain": rng.normal(level, 0.05, 60), "image_id": range(60)})
-    notes = {"gaze": {}, "leak": {}, "calibration": {}, "remap": {}}
-    notes["extract"] = {"source": "gradient"}
-    notes["model"] = {"name": "san", "features": {"grid": ""}, "seed": seed} | model
-    return Results(f"{name}-{seed}", scores, notes)
+    stored = {"gaze": {}, "leak": {}, "calibration": {}, "remap": {}}
+    stored["extract"] = {"source": "gradient", "layer": "last", "head": "mean"}
+    stored["model"] = {"name": "san", "features": {"grid": ""}, "seed": seed} | model
+    return Results(f"{name}-{seed}", scores, RunInfo.from_stored(stored))
 
 
 def table_of(runs, **labels):

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from hvna.core.errors import InputError
-from hvna.core.preset import QuestionSettings
-from hvna.datasets.images import ImageInfo, describe_images, find_image_files, load_rgb
-from hvna.datasets.questions import overlap
-from hvna.datasets.readers import read_questions
+from hvna.data.images import ImageInfo, describe_images, find_image_files, load_rgb
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import QuestionSettings, overlap
+from hvna.io import InputError
 
 GQA = QuestionSettings(format="gqa", train="train_balanced", eval="val_balanced")
 RECORD = {"imageId": "n1", "question": "Why?", "answer": "no", "isBalanced": True}
@@ -82,6 +81,6 @@ def test_an_image_is_one_image_however_it_is_spelt(tmp_path):
     settings = QuestionSettings(format="table")
     questions = read_questions(tmp_path, settings, images=tmp_path / "images")[0]
     assert questions["image_id"].tolist() == ["x", "x", "x", "y", "old/y"]
-    assert overlap(questions[:1], questions[1:])["questions_on_training_images"] == 2
+    assert overlap(["x"], questions[1:])["questions_on_training_images"] == 2
     # With features and no files, the names alone decide.
     assert read_questions(tmp_path, settings)[0]["image_id"].tolist() == list("xxxyy")

@@ -5,19 +5,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from hvna.core.params import RemapParams, ResizeParams
-from hvna.core.preset import DemoSettings, load_study
-from hvna.datasets.demo.generate import generate
-from hvna.datasets.demo.refresh import refresh
-from hvna.datasets.demo.scenes import COLOURS
-from hvna.datasets.images import describe_images, load_rgb
-from hvna.datasets.readers import read_questions
-from hvna.gaze.readers import open_gaze, read_gaze
-from hvna.manifest import Hasher
-from hvna.maps.remap import remap
+from hvna.analysis.baselines import centre_map
+from hvna.analysis.scoring import score_pairs
+from hvna.data.demo.generate import DemoSettings, generate, refresh
+from hvna.data.demo.scenes import COLOURS
+from hvna.data.gaze.formats import open_gaze, read_gaze
+from hvna.data.images import describe_images, load_rgb
+from hvna.data.question_formats import read_questions
+from hvna.maps.render import remap
 from hvna.maps.resize import resize
-from hvna.metrics.baselines import centre_map
-from hvna.metrics.scoring import score_pairs
+from hvna.maps.settings import RemapSettings, ResizeSettings
+from hvna.pipeline.inputs import Hasher
+from hvna.pipeline.settings import load_study
 from hvna.report.verdict import findings
 from tests.helpers import ROOT, attention, summarised
 
@@ -69,16 +68,16 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
     images = partial(describe_images, demo / "images")
     source = open_gaze(demo / "gaze", STUDY.gaze)
     gaze = read_gaze(
-        source, STUDY.gaze, questions, demo / "images", images, 112, ResizeParams()
+        source, STUDY.gaze, questions, demo / "images", images, 112, ResizeSettings()
     ).maps
-    assert gaze.notes["simulated"]
+    assert gaze.metadata["simulated"]
     human = resize(gaze.values, 14)
     planted = []
     for record in records.values():
         size = record["scene"]["width"], record["scene"]["height"]
         boxes = [[o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]] for o in record["evidence"]]
         planted.append(attention(np.ones(len(boxes)), boxes / np.tile(size, 2), size=size))
-    maps = resize(remap(planted, RemapParams(kernel="gaussian")), 14)
+    maps = resize(remap(planted, RemapSettings(kernel="gaussian")), 14)
 
     def scores(values):
         return score_pairs(values, human).mean()
@@ -86,7 +85,7 @@ def test_attention_on_the_evidence_beats_the_centre_and_misplaced_attention_does
     images, texts = (
         [record[key] for record in records.values()] for key in ("imageId", "question")
     )
-    verdict = findings(summarised(maps, human, images, question=texts), {})
+    verdict = findings(summarised(maps, human, images, question=texts))
     for key in ("predicts_gaze", "depends_on_image", "depends_on_question"):
         assert verdict[key].answer == "yes"
 

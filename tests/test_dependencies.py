@@ -1,60 +1,103 @@
-"""A module or param that a stage reads and dvc.yaml omits would leave stale numbers in place."""
+"""What each stage is keyed on. Code or settings that it used unseen would leave stale numbers."""
 
-import ast
 import re
+import shutil
+from pathlib import Path
 
 import pytest
-import yaml
 
-from hvna.inputs import KEYS
+from hvna.pipeline.code import CodeHasher
+from hvna.pipeline.stage import Workspace, pipeline
+from tests.additions import ADDITIONS, apply_edits
 from tests.helpers import ROOT
 
-STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
-CACHED = [name for name, stage in STAGES.items() if not stage.get("always_changed")]
-# Settings that these functions resolve reach a stage through a manifest.
-PLANS = {"plan_training": "plan", "plan_holdout": "holdout"}
+HASHED = [name for name, stage in pipeline()["stages"].items() if not stage.get("always_changed")]
+COSTLY = {"demo", "questions", "convert", "train", "finetune"}
 
 
-def imported(path, seen):
-    """The library's modules that `path` imports, at any depth."""
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in ("hvna", "stages"):
-            base = ROOT.joinpath(*node.module.split("."))
-            candidates = [base.with_suffix(".py"), *(base / f"{a.name}.py" for a in node.names)]
-            for module in [file for file in candidates if file.exists()] or [base / "__init__.py"]:
-                if module not in seen:
-                    seen.add(module)
-                    imported(module, seen)
-    return seen
+@pytest.fixture
+def source(tmp_path):
+    for name in ("hvna", "stages"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__py*"))
+    return tmp_path
 
 
-@pytest.mark.parametrize("name", CACHED)
-def test_a_stage_lists_the_modules_that_it_imports_and_no_others(name):
-    script = ROOT / f"stages/{name}.py"
-    deps = [ROOT / dep for dep in STAGES[name]["deps"] if dep.startswith(("hvna", "stages"))]
-    listed = {file for dep in deps for file in (dep.rglob("*.py") if dep.is_dir() else [dep])}
-    used = imported(script, {script})
-    assert used <= listed
-    assert {file for file in listed if file.name != "__init__.py"} <= used
+def stages_changed_by(source, edits):
+    def hashes():
+        hasher = CodeHasher({"hvna": source, "stages": source})
+        return {name: hasher.of_stage(name) for name in HASHED}
+
+    before = hashes()
+    apply_edits(source, edits)
+    return {name for name, now in hashes().items() if now != before[name]}
 
 
-@pytest.mark.parametrize("name", CACHED)
-def test_a_stage_lists_the_params_that_it_reads(name):
-    named = "data/manifests/model_name.json" in STAGES[name]["deps"]
-    listed = ["params.model.name.", "study.model."] if named else []
-    listed += ["params.compute."]  # only bf16 changes results: it is in the plan, and in extract's
-    listed += [f"{key}." for key in KEYS.get(name, [])]
-    assert name == "demo" or f"data/settings/{name}.json" in STAGES[name]["deps"]
-    assert name == "demo" or "params" not in STAGES[name]  # DVC would read them after the stage
-    source = (ROOT / f"stages/{name}.py").read_text().partition("def main")[2]
-    for used in re.findall(r"\b(?:params|study)(?:\.\w+)+", source):
-        assert any(f"{used}.".startswith(key) for key in listed), used
+@pytest.mark.parametrize(
+    ("change", "reruns"),
+    [
+        ("metric", {"targets", "probe", "score", "report"}),
+        ("gaze format", {"split", "gaze", "targets"}),
+        ("family", {"extract", "probe"}),
+        ("method", {"extract", "probe"}),
+    ],
+)
+def test_an_addition_touches_two_files_and_neither_reconverts_nor_retrains(source, change, reruns):
+    assert len({path for path, _, _ in ADDITIONS[change]}) <= 2
+    changed = stages_changed_by(source, ADDITIONS[change])
+    assert not changed & COSTLY
+    assert changed <= reruns
+    assert changed
 
 
-@pytest.mark.parametrize("name", CACHED)
-def test_a_stage_lists_the_manifest_of_each_raw_folder_that_it_reads(name):
-    source = (ROOT / f"stages/{name}.py").read_text()
-    folders = re.findall(r'raw_folder\(params, study, "(\w+)"\)', source)
-    manifests = re.findall(r"data/manifests/(\w+)", " ".join(STAGES[name]["deps"]))
-    assert set(folders) == set(manifests) - {"model", "model_name", "priors", *PLANS.values()}
-    assert {PLANS[call] for call in PLANS if f"{call}(" in source} <= set(manifests)
+def test_comments_docstrings_and_layout_change_no_hash(source):
+    edits = [
+        ("hvna/io.py", "def say(", "# A comment.\n\n\ndef   say("),
+        ("hvna/io.py", "Bad input.", "Wrong input."),
+        ("hvna/models/settings.py", "Its answers.", "All of its answers."),
+    ]
+    assert stages_changed_by(source, edits) == set()
+
+
+@pytest.mark.parametrize(
+    ("edit", "stages"),
+    [
+        (("hvna/models/mcan.py", "1e-12", "1e-11"), {"train", "finetune", "extract", "probe"}),
+        (
+            ("hvna/data/features/from_images.py", "0.2, 10", "0.2, 10.0"),
+            {"convert"},
+        ),  # a late import
+        (("hvna/data/demo/__init__.py", '."""', '."""\nSEED = 1'), {"demo"}),
+        (("hvna/report/page/templates/style.css", "{", "{ "), {"report"}),
+    ],
+)
+def test_an_edit_to_the_code_reaches_the_stages_that_use_it(source, edit, stages):
+    assert stages <= stages_changed_by(source, [edit])
+
+
+@pytest.mark.parametrize("name", HASHED)
+def test_a_stage_is_keyed_on_its_code_and_settings_and_cannot_read_the_others(name):
+    stage = pipeline()["stages"][name]
+    assert f"data/code/{name}.json" in stage["deps"]
+    assert name == "demo" or f"data/settings/{name}.json" in stage["deps"]
+    assert name == "demo" or "params" not in stage  # DVC would read them after the stage
+    assert "hvna.pipeline.settings" not in CodeHasher().of_stage(name)
+
+
+def test_a_stage_gets_no_raw_folder_that_it_is_not_keyed_on():
+    workspace = Workspace(stage="report", raw_folder="raw", compute={})
+    assert workspace.raw("images") == Path("raw/images")
+    with pytest.raises(LookupError, match="gaze"):
+        workspace.raw("gaze")
+
+
+# Each may import those before it.
+LAYERS = "io store config resume compute hub attention maps metrics data models methods analysis"
+LAYERS += " training report pipeline notebook explain score_arrays cli"
+
+
+def test_imports_run_one_way():
+    order = LAYERS.split()
+    for path in (ROOT / "hvna").rglob("*.py"):
+        own = path.relative_to(ROOT / "hvna").parts[0].removesuffix(".py")
+        for imported in re.findall(r"from hvna(?:\.| import )(\w+)", path.read_text()):
+            assert own == "__init__" or order.index(imported) <= order.index(own), path

@@ -1,29 +1,34 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from hvna.core.errors import InputError
-from hvna.report.comparison import Comparison
-from hvna.report.effect import describe_effects, effects
-from hvna.report.runs import Results
+from hvna.analysis.compare import Comparison
+from hvna.analysis.effect import effects
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import Results
+from hvna.io import InputError
+from hvna.report.effect import describe_effects
 
 # Information gain, rho and accuracy. By rho, the centre control would be the best.
 LEVELS = {None: (1.0, 0.3, 0.9), "human": (1.5, 0.5, 0.9), "centre": (0.1, 0.7, 0.5)}
 USUAL = {"mode": "finetune", "weight": 25, "extend": False, "finetune_epochs": 5, "questions": 9}
+USUAL["finetune_rate"] = 0.2
 
 
 def results(target, seed, model=None, **supervision):
     rng = np.random.default_rng([seed, list(LEVELS).index(target), len(supervision)])
     values = rng.normal(LEVELS[target], 0.02, (60, 3))
     scores = pd.DataFrame(values, columns=["information_gain", "rho", "accuracy"])
-    notes = {"gaze": {"simulated": True, "blur": 12}, "leak": {}, "remap": {}, "calibration": {}}
-    notes["extract"] = {"source": "gradient"}
-    notes["model"] = {"name": "san", "seed": seed, "features": {"grid": ""}} | (model or {})
+    stored = {"gaze": {"simulated": True, "blur": 12}, "leak": {}, "remap": {}, "calibration": {}}
+    stored["extract"] = {"source": "gradient", "layer": "last", "head": "mean"}
+    stored["model"] = {"name": "san", "seed": seed, "features": {"grid": ""}} | (model or {})
     if target:
-        notes["model"]["supervision"] = USUAL | {"target": target} | supervision
+        stored["model"]["supervision"] = USUAL | {"target": target} | supervision
     name = "-".join(map(str, (target, seed, *supervision.values())))
     known = {"image_id": np.arange(60) // 2, "viewers": 0, "ceiling_information_gain": np.nan}
-    return Results(name, scores.assign(**known), notes)
+    return Results(name, scores.assign(**known), RunInfo.from_stored(stored))
 
 
 RUNS = [results(target, seed) for target in reversed(LEVELS) for seed in (1, 2, 3)]
@@ -31,8 +36,8 @@ PAIR = [results(None, 1), results("human", 1)]
 
 
 def test_the_table_and_the_sentence():
-    table = effects(Comparison(RUNS)).astype({"arm": str, "against": str})
-    means = table.set_index(["arm", "against", "metric"])["mean"]
+    table = effects(Comparison(RUNS)).astype({"condition": str, "against": str})
+    means = table.set_index(["condition", "against", "metric"])["mean"]
     assert means["finetune, human", "none", "information_gain"] == pytest.approx(0.5, abs=0.01)
     assert means["finetune, human", "finetune, centre", "rho"] == pytest.approx(-0.2, abs=0.01)
     assert means["finetune, human", "finetune, centre", "accuracy"] == pytest.approx(40, abs=1)
@@ -68,7 +73,8 @@ def test_intervals_stay_within_what_a_score_can_be():
 
 def test_runs_from_before_information_gain_get_their_table_and_no_verdict():
     runs = [results(target, 1) for target in LEVELS]
-    del runs[0].notes["calibration"], runs[0].scores["information_gain"]
+    runs[0] = replace(runs[0], info=runs[0].info.updated(calibration=None))
+    del runs[0].scores["information_gain"]
     text = describe_effects(Comparison(runs), "text")
     assert text.split()[:3] == ["condition", "minus", "rho"]
     assert "None-1 came from hvna 0.2.0, which did not measure information gain" in text

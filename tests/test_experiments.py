@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hvna import experiments
-from hvna.core.errors import InputError
-from hvna.core.preset import load_run
+from hvna.io import InputError
+from hvna.notebook import load_run
+from hvna.pipeline import experiments
 from tests.helpers import edit_yaml, hvna
 
 

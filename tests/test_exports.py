@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hvna.core.errors import InputError
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings
-from hvna.gaze.readers import open_gaze
-from hvna.report.account import describe_reading
+from hvna.data.gaze.formats import open_gaze
+from hvna.data.gaze.settings import GazeSettings
+from hvna.io import InputError
+from hvna.maps.settings import ResizeSettings
+from hvna.report.cautions import describe_reading
 from tests import exports
 from tests.exports import QUESTIONS, SIZE, TRUTH, WRITERS, write
 from tests.helpers import hvna
@@ -21,7 +21,7 @@ from tests.helpers import hvna
 def read(folder, questions=QUESTIONS, size=SIZE, **settings):
     source = open_gaze(folder, GazeSettings(format="table", **settings), questions)
     asked = [one for one in source.question_ids if one in set(questions["question_id"])]
-    return source.read(dict.fromkeys(asked, size), 14, ResizeParams())
+    return source.read(dict.fromkeys(asked, size), 14, ResizeSettings())
 
 
 def assert_is_the_truth(fixations):
@@ -145,7 +145,7 @@ def test_every_file_is_read_or_named(tmp_path):
     (tmp_path / "README.txt").write_bytes("März".encode("cp1252"))
     (tmp_path / "P3.edf").write_bytes(b"\0")
     gaze = read(tmp_path, QUESTIONS[:1])
-    assert describe_reading(gaze.maps.notes, gaze.left_out) == [
+    assert describe_reading(gaze.maps.metadata, gaze.left_out) == [
         "Read 2 gaze files: 17 fixations of 2 viewers. Durations weight the fixations in the maps.",
         "Left out 9 of those fixations (52.9%): 8 on questions that are not scored (3) and 1 off "
         "the image.",
@@ -293,7 +293,7 @@ def test_files_with_no_rows_are_named_and_an_assumed_frame_is_said(tmp_path):
     write(tmp_path / "P3_all_gaze.csv", ["MEDIA_ID,FPOGX,FPOGY"])
     gaze = read(tmp_path, files="*_all_gaze.csv")
     assert_is_the_truth(gaze.fixations)
-    account = " ".join(describe_reading(gaze.maps.notes, gaze.left_out))
+    account = " ".join(describe_reading(gaze.maps.metadata, gaze.left_out))
     assert "P3_all_gaze.csv" in account
     assert "taken to have filled the screen" in account
 

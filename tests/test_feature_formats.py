@@ -6,12 +6,11 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from hvna.core.errors import InputError
-from hvna.core.preset import FeatureSettings
-from hvna.datasets.images import describe_images, list_images
-from hvna.features.convert import convert
-from hvna.features.readers import image_sizes, open_source
-from hvna.features.store import FeatureStore
+from hvna.data.features.convert import convert, open_source, sizes_in_features
+from hvna.data.features.settings import FeatureSettings
+from hvna.data.features.store import FeatureStore
+from hvna.data.images import describe_images, list_images
+from hvna.io import InputError
 from tests.helpers import RunsCode
 from tests.miniatures import SIZE, regions, tsv_row, vgg
 
@@ -26,7 +25,7 @@ def raw(tmp_path):
 
 def converted(raw, kind, image_ids, out=None, settings=AUTO):
     out = (out or raw.parent) / "out"
-    convert(raw, raw, [kind], settings, out)
+    convert(raw, raw, {kind: None}, settings, out)
     store = FeatureStore(out / kind)
     store.require(image_ids)
     return store.gather(image_ids)
@@ -36,7 +35,7 @@ def check_regions(raw, features, boxes):
     tokens = converted(raw, "region", ["42"])
     np.testing.assert_equal(tokens.features, features)
     np.testing.assert_allclose(tokens.boxes * np.tile(SIZE, 2), boxes)
-    assert image_sizes(raw, AUTO, ["42", "43"]) == {"42": SIZE}
+    assert sizes_in_features(raw, AUTO, ["42", "43"]) == {"42": SIZE}
 
 
 @pytest.mark.parametrize("lxmert", [False, True])
@@ -180,7 +179,9 @@ def test_real_bottom_up_npz(reference, tmp_path):
     folder = reference / "data/bottom-up"
     images = describe_images(folder / "images", list_images(folder / "images"))
     assert len(images) == 8
-    assert image_sizes(folder / "npz", AUTO, list(images)) == {k: v.size for k, v in images.items()}
+    assert sizes_in_features(folder / "npz", AUTO, list(images)) == {
+        k: v.size for k, v in images.items()
+    }
     tokens = converted(folder / "npz", "region", ["562150"], tmp_path)
     saved = np.load(folder / "npz/COCO_val2014_000000562150.jpg.npz")
     np.testing.assert_equal(tokens.features, saved["x"])

@@ -4,11 +4,10 @@ import h5py
 import numpy as np
 import pytest
 
-from hvna.core.errors import InputError
-from hvna.core.preset import FeatureSettings
-from hvna.features.convert import convert
-from hvna.features.readers import image_sizes
-from hvna.features.store import FeatureStore, grid_features, write_shards
+from hvna.data.features.convert import convert, sizes_in_features
+from hvna.data.features.settings import FeatureSettings
+from hvna.data.features.store import FeatureStore, grid_features, write_shards
+from hvna.io import InputError
 
 GQA = FeatureSettings()
 
@@ -35,7 +34,7 @@ def raw(tmp_path):
 
 
 def test_gqa_features_keep_their_images_rows_and_places(raw, tmp_path):
-    convert(raw, raw, ["region", "grid"], GQA, tmp_path / "out")
+    convert(raw, raw, {"region": None, "grid": None}, GQA, tmp_path / "out")
     regions = FeatureStore(tmp_path / "out/region").gather(["n7", "20"])
     assert regions.features[:, 0].tolist() == [1000, 1006, 600, 606]
     assert regions.counts.tolist() == [2, 2]
@@ -43,7 +42,7 @@ def test_gqa_features_keep_their_images_rows_and_places(raw, tmp_path):
     cells = FeatureStore(tmp_path / "out/grid").gather(["3"])
     assert cells.features[9].tolist() == [9 + 49 * channel for channel in range(6)]
     np.testing.assert_allclose(cells.boxes[9] * 7, [2, 1, 3, 2])  # row 1, column 2
-    assert image_sizes(raw, GQA, ["n7"])["n7"] == (200, 100)
+    assert sizes_in_features(raw, GQA, ["n7"])["n7"] == (200, 100)
 
 
 def cut(path):
@@ -85,7 +84,7 @@ def replace_text(old, new):
 def test_bad_input_is_named_and_leaves_no_output(raw, tmp_path, name, damage, message):
     damage(raw / f"objects/gqa_objects_{name}")
     with pytest.raises(InputError, match=message):
-        convert(raw, raw, ["grid", "region"], GQA, tmp_path / "out")
+        convert(raw, raw, {"grid": None, "region": None}, GQA, tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["raw"]
 
 

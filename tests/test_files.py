@@ -3,10 +3,9 @@ import os
 
 import pytest
 
-from hvna import manifest
-from hvna.core.errors import InputError
-from hvna.core.files import files_under, find_file, replacing
-from hvna.manifest import Hasher
+from hvna.io import InputError, files_under, find_file, replacing
+from hvna.pipeline import inputs as manifest
+from hvna.pipeline.inputs import Hasher
 
 
 def test_a_manifest_follows_links_and_skips_clutter(tmp_path):

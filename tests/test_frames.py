@@ -8,13 +8,13 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from hvna.core.errors import InputError
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings, gaze_from_options
-from hvna.datasets.images import describe_images
-from hvna.datasets.readers import read_loose_questions
-from hvna.gaze.map_files import MapFolder, read_map
-from hvna.gaze.readers import open_gaze, read_gaze
+from hvna.data.gaze.formats import open_gaze, read_gaze
+from hvna.data.gaze.map_files import MapFolder, read_map
+from hvna.data.gaze.settings import GazeSettings, gaze_from_options
+from hvna.data.images import describe_images
+from hvna.data.question_formats import read_loose_questions
+from hvna.io import InputError
+from hvna.maps.settings import ResizeSettings
 from tests.helpers import blobs, hvna
 
 WIDTH, HEIGHT = 800, 600
@@ -41,7 +41,7 @@ def study(tmp_path_factory):
 def gaze_of(human, images, questions, **settings):
     settings = GazeSettings(**{"format": "table"} | settings)
     source, described = open_gaze(human, settings), describe_images(images, questions["image_id"])
-    return read_gaze(source, settings, questions, images, lambda _: described, 14, ResizeParams())
+    return read_gaze(source, settings, questions, images, lambda _: described, 14, ResizeSettings())
 
 
 def read(study, folder, rows, **settings):
@@ -127,7 +127,7 @@ def test_a_blur_in_degrees_is_of_the_screen(study, tmp_path):
     doubled = rows.assign(x=2 * rows["x"], y=2 * rows["y"])
     gaze = read(study, tmp_path, doubled, blur_degrees=1.5, pixels_per_degree=32, **screen)
     np.testing.assert_allclose(gaze.maps.values, read(study, tmp_path, rows, blur=24).maps.values)
-    assert gaze.maps.notes["blur_degrees"] == 1.5
+    assert gaze.maps.metadata["blur_degrees"] == 1.5
 
 
 @pytest.mark.parametrize(("blur", "scale"), [(1, 1), (400, 1), (None, 4)])
@@ -136,7 +136,7 @@ def test_an_implausible_blur_is_refused(study, tmp_path, blur, scale):
     rows.assign(x=scale * rows["x"], y=scale * rows["y"]).to_csv(tmp_path / "f.csv")
     source = open_gaze(tmp_path, GazeSettings(format="table", blur=blur))
     with pytest.raises(InputError, match=r"far from one degree.*gaze\.blur_degrees"):
-        source.read(dict.fromkeys(IDS, (scale * WIDTH, scale * HEIGHT)), 14, ResizeParams())
+        source.read(dict.fromkeys(IDS, (scale * WIDTH, scale * HEIGHT)), 14, ResizeSettings())
 
 
 @pytest.mark.parametrize(("name", "blur"), [("taskvis", None), ("salchartqa", 19)])
@@ -183,13 +183,13 @@ def test_a_transposed_map_is_refused_but_one_shape_for_all_is_not(tmp_path):
     sizes = {"a": (640, 480), "b": (640, 480), "c": (480, 640)}
     for name in sizes:
         np.save(tmp_path / f"{name}.npy", np.ones((24, 32)))
-    assert MapFolder(tmp_path).read(sizes, 4, ResizeParams()).maps.values.all()
+    assert MapFolder(tmp_path).read(sizes, 4, ResizeSettings()).maps.values.all()
     for name in sizes:
         np.save(
             tmp_path / f"{name}.npy", np.ones(sizes[name] if name == "b" else sizes[name][::-1])
         )
     with pytest.raises(InputError, match=r"b\.npy is 480 wide and 640 high.*transposed"):
-        MapFolder(tmp_path).read(sizes, 4, ResizeParams())
+        MapFolder(tmp_path).read(sizes, 4, ResizeSettings())
 
 
 def test_log_densities_and_jpegs_by_viewer(study, tmp_path):

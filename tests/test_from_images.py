@@ -6,14 +6,17 @@ import torch
 from PIL import Image
 from transformers import DetrForObjectDetection, DetrImageProcessorPil
 
-from hvna.core.errors import InputError
-from hvna.core.preset import FeatureSettings
-from hvna.features.from_images import extract_features
+from hvna.data.features.convert import convert
+from hvna.data.features.from_images import compute_features, name_extractor
+from hvna.data.features.settings import FeatureSettings
+from hvna.data.images import list_images
+from hvna.io import InputError
 from tests.tiny_models import save_tiny_detr, save_tiny_resnet
 
 
 def extracted(folder, kind, **settings):
-    _, _, features = extract_features(folder, kind, FeatureSettings(**settings))
+    name = name_extractor(kind, FeatureSettings(**settings))
+    features = compute_features(name, list_images(folder))
     return {image.image_id: image for image in features}
 
 
@@ -62,7 +65,9 @@ def test_regions_are_the_detectors_most_confident(tmp_path, demo):
 
 def test_a_model_of_the_wrong_kind_or_no_images(tmp_path, demo):
     with pytest.raises(InputError, match="has no images"):
-        extracted(tmp_path, "grid")
+        convert(
+            tmp_path, tmp_path, {"grid": None}, FeatureSettings(from_images=True), tmp_path / "out"
+        )
     with pytest.raises(InputError, match=r"features\.detector=.*DetrForObjectDetection"):
         extracted(demo / "images", "region", detector=str(save_tiny_resnet(tmp_path)))
 

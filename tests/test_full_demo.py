@@ -1,6 +1,9 @@
 """The demo at full size, from a fresh copy."""
 
 import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,9 +11,12 @@ import pandas as pd
 import pytest
 import yaml
 
-from hvna.datasets.questions import load_questions
-from hvna.models.checkpoint import load_trained
-from tests.helpers import ROOT, Checkout
+from hvna.attention import read_attention, write_attention
+from hvna.data.questions import load_questions
+from hvna.methods.running import generate_answers
+from hvna.models.saved import load_trained
+from hvna.pipeline.paths import ATTENTION, SCORED
+from tests.helpers import ROOT, Checkout, run_stages
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +51,17 @@ def checkout(tmp_path_factory):
     return checkout
 
 
+def misses(metrics):
+    """The figures that are too far from the committed ones, each in units of its tolerance."""
+    committed, found = results(ROOT).metrics, {}
+    for block, tolerances in TOLERANCES.items():
+        for key, tolerance in tolerances.items():
+            name = f"{block}.{key}"
+            if not (distance := abs(metrics[name] - committed[name])) <= tolerance:
+                found[name] = distance / tolerance
+    return found
+
+
 def test_the_committed_metrics_hold(checkout):
     fresh, committed = checkout.first, results(ROOT)
     assert fresh.metrics["simulated_gaze"]
@@ -52,17 +69,31 @@ def test_the_committed_metrics_hold(checkout):
     for key in ("predicts_gaze", "beyond_edges", "depends_on_question"):
         assert fresh.metrics[f"verdict.{key}"] == committed.metrics[f"verdict.{key}"] == "yes"
     assert fresh.losses[0] == pytest.approx(committed.losses[0], abs=0.015)  # before they part
-    for block, tolerances in TOLERANCES.items():
-        for key, tolerance in tolerances.items():
-            name = f"{block}.{key}"
-            assert fresh.metrics[name] == pytest.approx(committed.metrics[name], abs=tolerance), (
-                name
-            )
+    assert misses(fresh.metrics) == {}
+
+
+def test_the_wrong_questions_maps_would_not_pass(checkout, tmp_path, monkeypatch):
+    """Each question gets the attention of the next one on its image."""
+    monkeypatch.chdir(
+        shutil.copytree(checkout.folder, tmp_path / "copy", ignore=lambda *_: [".dvc"])
+    )
+    rows, metadata = read_attention(ATTENTION)
+    images = load_questions(SCORED).groupby("image_id").indices.values()
+    donors = {
+        at: other for places in images for at, other in zip(places, np.roll(places, 1), strict=True)
+    }
+    wrong = [replace(row, weights=rows[donors[at]].weights) for at, row in enumerate(rows)]
+    write_attention(ATTENTION, wrong, **metadata)
+    run_stages(only=["remap", "resize", "score"])
+    metrics = results(Path()).metrics
+    print(misses(metrics), metrics["image.information_gain"])
+    assert misses(metrics)["image.information_gain"] > 3
+    assert metrics["verdict.depends_on_question"] == "no sign"
 
 
 def test_the_committed_results_come_from_this_code_and_these_params(checkout):
     def sources(stage):
-        code = [dep for dep in stage.get("deps", []) if dep["path"].startswith(("hvna", "stages"))]
+        code = [dep for dep in stage.get("deps", []) if dep["path"].startswith("data/code")]
         return code, stage.get("params")
 
     for name, committed in results(ROOT).stages.items():
@@ -93,9 +124,8 @@ def test_the_model_uses_the_image(checkout, name, feature):
     swapped = unseen.assign(
         image_id=unseen["image_id"].map(dict(zip(images, images[1:] + images[:1], strict=True)))
     )
-    answers = [
-        answer for answer, _ in load_trained(data / "model", data / "features").answer(swapped)
-    ]
+    model = load_trained(data / "model", data / "features")
+    answers = [answer.text for answer in generate_answers(model, swapped, {})]
     blind = 100 * np.mean(unseen["answer"] == answers)
     print(f"{name} {feature}: question only {guess:.1f}, swapped {blind:.1f}, {checkout.metrics}")
     assert checkout.metrics["accuracy"]["overall"] >= guess + 20

@@ -16,19 +16,20 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hvna.attention import read_attention
-from hvna.core.errors import InputError
-from hvna.core.files import MAX_TEXT_BYTES, read_text
-from hvna.core.params import ResizeParams
-from hvna.core.preset import FeatureSettings, GazeSettings, QuestionSettings
-from hvna.datasets.images import describe_images, load_rgb
-from hvna.datasets.readers import read_loose_questions, read_questions
-from hvna.datasets.submissions import read_submission
-from hvna.features.readers import open_source
-from hvna.features.store import grid_features, write_shards
-from hvna.gaze.map_files import read_npy
-from hvna.gaze.readers import open_gaze
-from hvna.gaze.source import common_ids
-from hvna.models.checkpoint import load_trained
+from hvna.data.features.convert import open_source
+from hvna.data.features.settings import FeatureSettings
+from hvna.data.features.store import grid_features, write_shards
+from hvna.data.gaze.formats import open_gaze
+from hvna.data.gaze.map_files import read_npy
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.gaze.source import common_ids
+from hvna.data.images import describe_images, load_rgb
+from hvna.data.question_formats import read_loose_questions, read_questions
+from hvna.data.questions import QuestionSettings
+from hvna.data.submissions import read_submission
+from hvna.io import MAX_TEXT_BYTES, InputError, read_text
+from hvna.maps.settings import ResizeSettings
+from hvna.models.saved import load_trained
 from hvna.training.glove import read_glove
 from tests import exports, miniatures
 from tests.helpers import ROOT
@@ -72,7 +73,7 @@ def gaze(form, subset="", size=miniatures.SIZE, **more):
         source = open_gaze(folder, settings, exports.QUESTIONS)
         if size == exports.SIZE:
             common_ids(source, ["7", "3", "cup_7"], "the questions")
-        found = source.read(dict.fromkeys(source.question_ids, size), 8, ResizeParams(size=4))
+        found = source.read(dict.fromkeys(source.question_ids, size), 8, ResizeSettings(size=4))
         if found.fixations is None:
             return flat(zip(found.maps.question_ids, found.maps.values, strict=True))
         # A damaged title loses its optional column, and the run says whether durations weigh.
@@ -166,7 +167,7 @@ CASES = {
     "shard": ("shard-*", "stored", model, 0),
     "shard index": ("index.parquet", "stored", model, 0),
     "model record": ("model.json", "stored", model, 0),
-    "weights": ("*.safetensors", "stored", model, 2),  # version 1 had no checksum of these
+    "weights": ("*.safetensors", "stored", model, 0),
     "attention": ("attention.parquet", "stored", attention, 0),
 }
 
@@ -177,7 +178,8 @@ def files(tmp_path_factory):
     miniatures.vqa2_mhug(root / "vqa2")
     miniatures.vqa1_hat(root / "vqa1")
     miniatures.gqa_air(root / "gqa")
-    shutil.copytree(ROOT / "tests/data/format-1", root / "stored")
+    shutil.copytree(ROOT / "tests/data/format-1/san/data", root / "stored")
+    shutil.copytree(ROOT / "tests/data/format-1/features/region", root / "stored/features/region")
     own = root / "own"
     for name in ("questions", "chartqa", "tsv", "npz", "npy", "gaze"):
         (own / name).mkdir(parents=True)

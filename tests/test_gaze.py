@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hvna.core.errors import InputError
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings
-from hvna.datasets.questions import Question, question_frame
-from hvna.datasets.split import HoldoutPlan
-from hvna.gaze.map_files import read_map
-from hvna.gaze.readers import join_gaze, open_gaze, read_gaze
+from hvna.data.gaze.formats import join_gaze, open_gaze, read_gaze
+from hvna.data.gaze.map_files import read_map
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.questions import Question, question_frame
+from hvna.data.split import HoldoutPlan
+from hvna.io import InputError
 from hvna.maps.resize import resize
+from hvna.maps.settings import ResizeSettings
 
 RAMP = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
 
@@ -29,7 +29,7 @@ def air_d(tmp_path, question_ids, maps="fixmaps"):
         open_gaze(tmp_path, settings), question_frame(questions, tmp_path), HoldoutPlan()
     )
     gaze = read_gaze(
-        open_gaze(tmp_path, settings), settings, scored, None, dict, 12, ResizeParams()
+        open_gaze(tmp_path, settings), settings, scored, None, dict, 12, ResizeSettings()
     )
     return replace(gaze, left_out=left_out | gaze.left_out)
 

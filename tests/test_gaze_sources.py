@@ -5,25 +5,25 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from hvna.core.errors import InputError
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings
-from hvna.gaze.pickles import read_pickled_frame
-from hvna.gaze.readers import open_gaze
+from hvna.data.gaze.formats import open_gaze
+from hvna.data.gaze.mhug import read_pickled_frame
+from hvna.data.gaze.settings import GazeSettings
+from hvna.io import InputError
 from hvna.maps.resize import resize
+from hvna.maps.settings import ResizeSettings
 from tests import miniatures
 from tests.helpers import ROOT, RunsCode
 
 
 def read(folder, source, subset, size=None, **more):
     opened = open_gaze(folder, GazeSettings(format=source, subset=subset, **more))
-    return opened.read(dict.fromkeys(sorted(opened.question_ids), size), 14, ResizeParams())
+    return opened.read(dict.fromkeys(sorted(opened.question_ids), size), 14, ResizeSettings())
 
 
 def by_the_recipe(fixations):
     """One viewer's map, pixel by pixel, as VQA-MHUG's script makes it."""
     y, x = np.indices((480, 640))
-    painted = np.zeros((480, 640))
+    rendered = np.zeros((480, 640))
     for one in fixations.query(
         "eye == accurate_eye and 600 <= x <= 1240.5 and 300 <= y <= 780"
     ).itertuples():
@@ -31,8 +31,8 @@ def by_the_recipe(fixations):
             (x - int(one.x - 600)) / (one.ppd_x / 1.5),
             (y - int(one.y - 300)) / (one.ppd_y / 1.5),
         )
-        painted += one.duration * np.exp(-0.5 * (across**2 + down**2))
-    return painted / painted.max() if painted.any() else painted + np.nan
+        rendered += one.duration * np.exp(-0.5 * (across**2 + down**2))
+    return rendered / rendered.max() if rendered.any() else rendered + np.nan
 
 
 @pytest.mark.parametrize("corners", [False, True])
@@ -43,9 +43,9 @@ def test_mhug_pickles_and_generated_maps_follow_the_recipe(tmp_path, condition, 
     frame = miniatures.mhug(tmp_path / "pickles", condition, ["0042", "7"], corners)
     expected = np.zeros((2, 480, 640))
     for (question_id, viewer), fixations in frame.groupby(level=[0, 1]):
-        painted = by_the_recipe(fixations)
-        expected[int(question_id == "7")] += np.nan_to_num(painted / painted.sum()) / 2
-        for name, values in (("img", painted), ("txt", np.array([100.0, 0, 250]))):
+        rendered = by_the_recipe(fixations)
+        expected[int(question_id == "7")] += np.nan_to_num(rendered / rendered.sum()) / 2
+        for name, values in (("img", rendered), ("txt", np.array([100.0, 0, 250]))):
             folder = tmp_path / f"deliverables/{condition}/{name}-attmap"
             folder.mkdir(parents=True, exist_ok=True)
             np.save(folder / f"q{question_id}_p{viewer}.npy", values)

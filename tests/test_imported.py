@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 import torch
 
-from hvna.core.errors import InputError
-from hvna.core.params import CheckpointParams
-from hvna.features.store import ImageFeatures, open_stores, write_shards
-from hvna.models.mcan.imported import import_checkpoint
+from hvna.data.features.store import ImageFeatures, open_stores, write_shards
+from hvna.io import InputError
+from hvna.models.openvqa import import_checkpoint
+from hvna.models.settings import CheckpointSettings
 from hvna.training.glove import read_glove
-from tests.helpers import RunsCode
+from tests.helpers import RunsCode, answered
 from tests.miniatures import dump, openvqa_weights
 
 WORDS = ["PAD", "UNK", "CLS", "is", "it", "red", "how", "many"]
@@ -41,8 +41,8 @@ def load(tmp_path):
 
     def load(vocabulary="dicts.json", answers="dicts.json", width=6, source="tsv"):
         files = {"path": "epoch13.pkl", "vocabulary": vocabulary, "answers": answers}
-        params = CheckpointParams(**{key: tmp_path / name for key, name in files.items()})
-        return import_checkpoint(params, stores(tmp_path, [np.ones((2, width))], source), 14)
+        params = CheckpointSettings(**{key: tmp_path / name for key, name in files.items()})
+        return import_checkpoint(params, stores(tmp_path, [np.ones((2, width))], source), 14, "bce")
 
     return load
 
@@ -76,7 +76,7 @@ def test_words_and_answers_in_each_form(load, tmp_path):
 
 def test_other_features_and_other_files_are_refused(load, tmp_path):
     for features in ({"width": 5}, {"source": "images: detr"}):
-        with pytest.raises(InputError, match="trained on published region features of width 6"):
+        with pytest.raises(InputError, match="trained on published region features of size 6"):
             load(**features)
     torch.save({"state_dict": {"fc.weight": torch.ones(1)}}, tmp_path / "epoch13.pkl")
     with pytest.raises(InputError, match="not an MCAN checkpoint"):
@@ -91,7 +91,7 @@ def test_text_through_an_imported_checkpoint_gives_the_oracles_answers(reference
     oracle = np.load(reference / "oracles/mcan/vqa_region.expected.npz")
     words = WORDS[:3] + [f"w{index}" for index in range(3, 40)]
     dump(tmp_path / "d.json", [numbered("abcdefghijk"), {}, numbered(words), 14])
-    params = CheckpointParams(
+    params = CheckpointSettings(
         path=reference / "oracles/mcan/vqa_region.pkl",
         vocabulary=tmp_path / "d.json",
         answers=tmp_path / "d.json",
@@ -104,8 +104,8 @@ def test_text_through_an_imported_checkpoint_gives_the_oracles_answers(reference
     questions = pd.DataFrame(
         {"question_id": list("01234"), "image_id": list("01234"), "question": texts}
     )
-    answered = import_checkpoint(params, stores(tmp_path, features), 14).answer(questions)
-    for row, (answer, attention) in enumerate(answered):
+    model = import_checkpoint(params, stores(tmp_path, features), 14, "bce")
+    for row, (answer, attention) in enumerate(answered(model, questions).values()):
         assert answer == "abcdefghijk"[oracle["logits"][row].argmax()]
         np.testing.assert_allclose(
             attention.weights, oracle["image_reduction"][row, : len(features[row])], atol=1e-4

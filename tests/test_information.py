@@ -10,12 +10,12 @@ from scipy.ndimage import gaussian_filter
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from hvna.metrics import calibration, information
-from hvna.metrics.baselines import swap_within_images
-from hvna.metrics.edges import edge_map, edge_maps
-from hvna.metrics.gains import score_gains
-from hvna.metrics.gaze_grid import GazeGrid
-from hvna.metrics.information import Information, assign_folds
+from hvna.analysis import calibration, information
+from hvna.analysis.baselines import swap_within_images
+from hvna.analysis.gaze_grid import GazeGrid
+from hvna.analysis.information import Information, assign_folds
+from hvna.analysis.scoring import score_gains
+from hvna.maps.edges import edge_map, edge_maps
 from tests.helpers import blobs, planted_study
 
 

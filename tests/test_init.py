@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from tests.helpers import ROOT, Checkout, edit_yaml, hvna
+from tests.helpers import ROOT, Checkout, edit_yaml, examples, hvna
 
 
 def test_nothing_of_the_users_is_overwritten(tmp_path):
@@ -74,7 +74,33 @@ def test_a_study_from_the_wheel_reruns_what_an_upgrade_affects(tmp_path, monkeyp
     diff = json.loads(study.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
     assert diff["image.rho"]["old"] != diff["image.rho"]["new"] == study.metrics["image"]["rho"]
 
-    assert study.repro() == ["code", "inputs"]
-    for name in ("report/verdict.py", "page/templates/style.css"):
-        (site / "hvna" / name).write_text((site / "hvna" / name).read_text() + "\n")
-    assert study.repro() == ["code", "inputs", "score", "report"]
+    assert study.repro() == []
+    for name, text in (("verdict.py", "NEW = 1\n"), ("page/templates/style.css", "\n")):
+        path = site / "hvna/report" / name
+        path.write_text(path.read_text() + text)
+    assert study.repro() == ["score", "report"]
+
+
+@pytest.mark.slow
+def test_a_users_model_on_interiors(tmp_path, reference):
+    hvna("init", tmp_path)
+    study = Checkout.__new__(Checkout)
+    study.folder = tmp_path
+    edit_yaml(tmp_path / "studies/demo.yaml", demo={"train_scenes": 1, "val_scenes": 1})
+    edit_yaml(tmp_path / "studies/custom.yaml", gaze={"blur": 32})
+    (tmp_path / "data/raw").mkdir(parents=True)
+    (tmp_path / "data/raw/custom").symlink_to(reference / "data/interiors")
+    (module := tmp_path / "my_model.py").write_text(examples("own-model.md")[0])
+    study.run(
+        "dvc", "exp", "run", "-n", "a", "-S", "study=custom", "-S", "model.name=my_model:build"
+    )
+    first = study.metrics
+    print(first["image"], first["verdict"])
+    assert first["image"]["questions"] == 134
+    assert first["edges"]["information_gain"] == pytest.approx(0.06, abs=0.01)
+    assert study.repro() == []
+
+    module.write_text(module.read_text().replace("(28, 21)", "(16, 12)"))
+    assert "extract" in study.repro()
+    assert study.metrics["image"]["rho"] != first["image"]["rho"]
+    assert "Model: my_model:build; method: raw;" in study.run("hvna", "compare", "a", "workspace")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hvna.analysis.likeness import find_sink, unseen_gaze
 from hvna.metrics import rho
-from hvna.metrics.likeness import find_sink, unseen_gaze
 from tests.helpers import attention, summarised
 
 MACHINE, HUMAN = np.random.default_rng(0).random((2, 16, 14, 14), np.float32)

@@ -1,4 +1,4 @@
-"""Remap and resize against painting every pixel."""
+"""Remap and resize against rendering every pixel."""
 
 import cv2
 import numpy as np
@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hvna.attention import cell_boxes, read_attention, write_attention
-from hvna.core.errors import InputError
-from hvna.core.params import RemapParams
+from hvna.io import InputError
 from hvna.maps.parallel import in_blocks
-from hvna.maps.remap import remap
+from hvna.maps.render import remap
 from hvna.maps.resize import resize
+from hvna.maps.settings import RemapSettings
 from hvna.metrics import rho
 from tests.helpers import attention
 
@@ -59,9 +59,9 @@ def questions(draw):
 @pytest.mark.parametrize(
     ("params", "fine", "tolerance"),
     [
-        (RemapParams(), 1, 1e-6),
-        (RemapParams(fill="spread"), 1, 1e-6),
-        (RemapParams(kernel="gaussian", sigma=9), 6, 1e-3),  # the naive side only samples
+        (RemapSettings(), 1, 1e-6),
+        (RemapSettings(fill="spread"), 1, 1e-6),
+        (RemapSettings(kernel="gaussian", sigma=9), 6, 1e-3),  # the naive side only samples
     ],
 )
 @given(st.lists(questions(), min_size=1, max_size=3))
@@ -77,7 +77,7 @@ def test_agrees_with_painting_every_pixel(params, fine, tolerance, cases):
 
 @pytest.mark.parametrize("kernel", ["box", "gaussian"])
 def test_a_map_does_not_depend_on_the_questions_around_it(kernel):
-    rng, params = np.random.default_rng(0), RemapParams(kernel=kernel, size=28)
+    rng, params = np.random.default_rng(0), RemapSettings(kernel=kernel, size=28)
     rows = [
         attention(
             rng.dirichlet(np.ones(n)),
@@ -95,31 +95,33 @@ def test_the_four_cells_of_one_grid_token_tie(dtype):
     weights = np.random.default_rng(0).permutation(np.logspace(-20, 0, 49))
     row = attention(weights, cell_boxes(7, 7).astype(dtype), False)
     exact = np.kron(weights.reshape(7, 7), np.ones((2, 2)))[None]
-    assert rho(resize(remap([row], RemapParams()), 14), exact) == pytest.approx([1], abs=1e-12)
+    assert rho(resize(remap([row], RemapSettings()), 14), exact) == pytest.approx([1], abs=1e-12)
 
 
 @pytest.mark.parametrize("grid", [(24, 24), (19, 29), (3, 5)])
 def test_uniform_attention_on_any_grid_is_constant(grid):
     row = attention(np.full(np.prod(grid), 1 / np.prod(grid)), cell_boxes(*grid), False)
-    assert np.isnan(rho(resize(remap([row], RemapParams()), 14), np.arange(196).reshape(1, 14, 14)))
+    assert np.isnan(
+        rho(resize(remap([row], RemapSettings()), 14), np.arange(196).reshape(1, 14, 14))
+    )
 
 
 def test_a_gaussian_keeps_its_order_far_from_its_centre_on_both_sides():
     row = attention([1], [[0.4, 0.4, 0.6, 0.6]], size=(700, 700))
-    painted = remap([row], RemapParams(kernel="gaussian", size=14))[0]
-    assert (np.diff(painted[0, :7]) > 0).all()
-    np.testing.assert_allclose(painted, painted[::-1, ::-1], rtol=1e-6)
+    rendered = remap([row], RemapSettings(kernel="gaussian", size=14))[0]
+    assert (np.diff(rendered[0, :7]) > 0).all()
+    np.testing.assert_allclose(rendered, rendered[::-1, ::-1], rtol=1e-6)
 
 
 def test_a_box_with_no_area_keeps_its_weight():
     row = attention([0.25, 0.75], [[0, 0, 0, 0], [1, 0.6, 1, 0.9]])
-    painted = remap([row], RemapParams(size=2, fill="spread"))
-    np.testing.assert_allclose(painted[0], [[0.25, 0], [0, 0.75]])
+    rendered = remap([row], RemapSettings(size=2, fill="spread"))
+    np.testing.assert_allclose(rendered[0], [[0.25, 0], [0, 0.75]])
 
 
 def test_the_gaussian_kernel_needs_the_image_size():
     with pytest.raises(InputError, match="no image size"):
-        remap([attention([1], [[0, 0, 1, 1]], size=None)], RemapParams(kernel="gaussian"))
+        remap([attention([1], [[0, 0, 1, 1]], size=None)], RemapSettings(kernel="gaussian"))
 
 
 @given(st.integers(1, 60), st.integers(1, 60), st.integers(2, 20))

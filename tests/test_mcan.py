@@ -1,15 +1,12 @@
-from operator import attrgetter
-
 import numpy as np
 import pytest
 import torch
 
 from hvna.attention import cell_boxes
-from hvna.features.store import Tokens
-from hvna.models.batch import Batch
-from hvna.models.mcan.layers import Dropout, Norm
-from hvna.models.mcan.network import SIZES, Mcan, McanConfig
-from hvna.models.mcan.openvqa import from_openvqa
+from hvna.data.features.store import Tokens
+from hvna.models.mcan import SIZES, Mcan, McanConfig, Norm
+from hvna.models.openvqa import from_openvqa
+from hvna.models.packed import Batch, Dropout
 from hvna.models.vocabulary import Vocabulary, tokenise
 
 CPU = torch.device("cpu")
@@ -42,7 +39,7 @@ def tiny(kinds):
     torch.manual_seed(0)
     widths = dict.fromkeys(kinds, 8)
     config = McanConfig(
-        size=SIZES["tiny"], words=30, answers=5, feature_widths=widths, box_features=True
+        size=SIZES["tiny"], words=30, answers=5, feature_sizes=widths, box_features=True
     )
     return Mcan(config).eval()
 
@@ -62,17 +59,17 @@ def test_matches_openvqa(reference, name, rows):
         questions.append((np.trim_zeros(oracle["tokens"][row]).tolist(), image))
     batch = make_batch(questions)
     with torch.no_grad():
-        output = from_openvqa(checkpoint["state_dict"], heads=4)(batch, keep_layers=True)
+        output = from_openvqa(checkpoint["state_dict"], heads=4)(batch, token_to_token=True)
 
-    token_weights = output.tokens.values.split(batch.tokens.lengths.tolist())
-    word_weights = output.words.values.split(batch.words.lengths.tolist())
+    token_weights = output.image.layers[-1].split(batch.tokens.lengths.tolist())
+    word_weights = output.words.layers[-1].split(batch.words.lengths.tolist())
     worst = 0
     for at, row in enumerate(rows):
         words = np.flatnonzero(oracle["tokens"][row])
         slots = np.r_[: oracle["region_count"][row], 100 : oracle["image_reduction"].shape[1]]
-        last = {kind: layers[-1][at].mean(0) for kind, layers in output.layers.items()}
+        last = {kind: layers[-1][at].mean(0) for kind, layers in output.token_to_token.items()}
         for ours, theirs in (
-            (output.logits[at], oracle["logits"][row]),
+            (output.class_logits[at], oracle["logits"][row]),
             (token_weights[at], oracle["image_reduction"][row, slots]),
             (word_weights[at], oracle["word_reduction"][row, words]),
             (last["word_self"], oracle["last_word_self"][row][np.ix_(words, words)]),
@@ -87,34 +84,32 @@ def test_matches_openvqa(reference, name, rows):
 @pytest.mark.parametrize("kinds", [["region"], ["grid"], ["region", "grid"]])
 def test_a_batch_gives_what_its_questions_give_alone(kinds):
     model, questions = tiny(kinds), random_questions(kinds)
-    together = model(make_batch(questions), keep_layers=True)
-    together.logits.square().sum().backward()
+    together = model(make_batch(questions), token_to_token=True)
+    together.class_logits.square().sum().backward()
     gradients = [
         parameter.grad.clone() for parameter in model.parameters() if parameter.grad is not None
     ]
     model.zero_grad()
-    alone = [model(make_batch([question]), keep_layers=True) for question in questions]
-    sum(output.logits.square().sum() for output in alone).backward()
+    alone = [model(make_batch([question]), token_to_token=True) for question in questions]
+    sum(output.class_logits.square().sum() for output in alone).backward()
 
-    for name in ("logits", "tokens.values", "words.values"):
-        expected = torch.cat([attrgetter(name)(output) for output in alone])
-        torch.testing.assert_close(attrgetter(name)(together), expected)
-    for kind, (layer,) in together.layers.items():
-        torch.testing.assert_close(layer, [output.layers[kind][0][0] for output in alone])
+    for part in (
+        lambda o: o.class_logits,
+        lambda o: o.image.layers[0],
+        lambda o: o.words.layers[0],
+    ):
+        torch.testing.assert_close(part(together), torch.cat(list(map(part, alone))))
+    for kind, (layer,) in together.token_to_token.items():
+        torch.testing.assert_close(layer, [output.token_to_token[kind][0][0] for output in alone])
     expected = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
     torch.testing.assert_close(gradients, expected, atol=1e-4, rtol=1e-3)
 
 
-def test_weights_boxes_and_kinds_stay_together():
+def test_an_images_regions_come_before_its_cells():
     questions = random_questions(["region", "grid"], 3)
-    batch = make_batch(questions)
-    parts = [(kind, image[kind][1]) for _, image in questions for kind in ("region", "grid")]
-    np.testing.assert_equal(batch.boxes, np.concatenate([boxes for _, boxes in parts]))
-    assert batch.is_region.tolist() == [kind == "region" for kind, boxes in parts for _ in boxes]
-
     model, (words, image) = tiny(["region", "grid"]), questions[0]
     flipped = image | {"grid": tuple(part[::-1].copy() for part in image["grid"])}
-    before, after = (model(make_batch([(words, one)])).tokens.values for one in (image, flipped))
+    before, after = (model(make_batch([(words, one)])).image.layers[-1] for one in (image, flipped))
     regions = len(image["region"][0])
     torch.testing.assert_close(after, torch.cat([before[:regions], before[regions:].flip(0)]))
 
@@ -142,18 +137,18 @@ def test_linear_layers_see_no_padding():
 def test_small_has_the_references_number_of_parameters(words, answers, kinds, boxes, parameters):
     widths = dict.fromkeys(kinds, 2048)
     config = McanConfig(
-        size=SIZES["small"], words=words, answers=answers, feature_widths=widths, box_features=boxes
+        size=SIZES["small"], words=words, answers=answers, feature_sizes=widths, box_features=boxes
     )
     with torch.device("meta"):
         assert sum(parameter.numel() for parameter in Mcan(config).parameters()) == parameters
 
 
 def test_large_runs():
-    config = McanConfig(size=SIZES["large"], words=30, answers=5, feature_widths={"grid": 8})
+    config = McanConfig(size=SIZES["large"], words=30, answers=5, feature_sizes={"grid": 8})
     with torch.no_grad():
-        output = Mcan(config).eval()(make_batch(random_questions(["grid"], 2)), keep_layers=True)
-    assert output.tokens.values.sum() == pytest.approx(2)
-    assert len(output.layers["guided"]) == 6
+        output = Mcan(config).eval()(make_batch(random_questions(["grid"], 2)), token_to_token=True)
+    assert output.image.layers[-1].sum() == pytest.approx(2)
+    assert len(output.token_to_token["guided"]) == 6
 
 
 def test_norm_divides_by_the_unbiased_deviation():
@@ -181,10 +176,10 @@ def test_bf16_stays_near_float32(device):
     device = torch.device(device)
     with torch.autocast(device.type, torch.bfloat16):
         output = model.to(device)(make_batch(questions, device))
-    output.logits.sum().backward()
-    torch.testing.assert_close(output.logits.cpu(), expected.logits, atol=0.05, rtol=0)
+    output.class_logits.sum().backward()
+    torch.testing.assert_close(output.class_logits.cpu(), expected.class_logits, atol=0.05, rtol=0)
     torch.testing.assert_close(
-        output.tokens.values.cpu(), expected.tokens.values, atol=0, rtol=0.05
+        output.image.layers[-1].cpu(), expected.image.layers[-1], atol=0, rtol=0.05
     )
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 

@@ -11,8 +11,8 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from hvna import metrics
-from hvna.metrics.accuracy import answer_scores, soft_scores
-from hvna.metrics.baselines import centre_map
+from hvna.analysis.baselines import centre_map
+from hvna.data.questions import answer_scores, soft_scores
 from tests.helpers import summarised
 
 ON_FIXATIONS = ("nss", "auc_fixations", "shuffled_auc")

@@ -11,27 +11,22 @@ import torch
 from peft import LoraConfig, get_peft_model
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForImageTextToText
 
-from hvna.core.errors import InputError
-from hvna.core.params import ExtractParams
-from hvna.core.resume import Journal
-from hvna.hub import Pretrained
-from hvna.models.extract import count_cut_off, extract
-from hvna.models.names import PRETRAINED
-from hvna.models.pretrained.model import PretrainedModel
+from hvna import load_model
+from hvna.io import InputError
+from hvna.methods.catalogue import resolve_method
+from hvna.methods.running import generate_answers
+from hvna.methods.settings import ExtractSettings
+from hvna.models.families import FAMILIES, capabilities_of
+from tests.helpers import extracted
 from tests.tiny_models import save_tiny_llava, save_tiny_qwen
 
-QUESTION = pd.DataFrame([{"question_id": "q", "image_id": "i", "question": "what is the circle?"}])
-
-
-def load(folder, image, **params):
-    found = Pretrained.find("--model", str(folder), PRETRAINED)
-    return PretrainedModel(found, {"i": image}, ExtractParams(**{"source": "raw"} | params))
+QUESTION = "what is the circle?"
 
 
 def weights(folder, image):
-    return next(load(folder, image).answer(QUESTION))[1].weights
+    return load_model(Path(folder)).explain(image, QUESTION, "raw").attention.weights
 
 
 def edit_json(path, **changes):
@@ -78,14 +73,14 @@ def test_an_adapter_is_applied(saved):
 def test_an_adapter_among_a_models_own_weights_is_refused(here, place):
     shutil.copytree("adapter", place, dirs_exist_ok=True)
     with pytest.raises(InputError, match=f"holds an adapter, in {place},"):
-        load("base", here)
+        load_model("base")
 
 
 def test_an_adapter_whose_layers_the_base_lacks_is_refused(here):
     parts = load_file(path := "adapter/adapter_model.safetensors")
     save_file({name.replace("q_proj", "query"): one for name, one in parts.items()}, path)
     with pytest.raises(InputError, match="does not fit its base model"):
-        load("adapter", here)
+        load_model("adapter")
 
 
 @pytest.mark.parametrize(
@@ -103,23 +98,26 @@ def test_a_missing_file_is_named_and_the_network_is_not_blamed(here, folder, rem
     for path in Path(folder).glob(removed):
         path.unlink()
     with pytest.raises(InputError, match=message) as caught:
-        load(folder, here)
+        load_model(folder)
     assert not any(word in str(caught.value).lower() for word in ("network", "hub", "hugging"))
 
 
 def test_an_answer_ends_at_the_tokenizers_end_token_or_is_counted(here):
     edit_json(Path("base/generation_config.json"), eos_token_id=319)
-    model = load("base", here, max_tokens=4)
-    extract(model, QUESTION, {}, {"q"}, journal := Journal(Path("parts"), 0))
-    assert count_cut_off(journal) == 1
-    decoder = model._adapter
-    first = []
-    decoder._network.lm_head.register_forward_hook(lambda *call: first.append(call[2].argmax()))
-    next(model.answer(QUESTION))
-    end = decoder._prompter.tokenizer.convert_ids_to_tokens(int(first[0]))
+    asked = pd.DataFrame([{"question_id": "q", "image_id": "i", "question": QUESTION}])
+    model = load_model("base", max_tokens=4).model
+    assert extracted(model, asked, "q", Path("parts"), {"i": here}).cut_off == 1
+    first = next(generate_answers(model, asked, {"i": here})).token_ids[0]
+    end = model.processor.tokenizer.convert_ids_to_tokens(first)
     edit_json(Path("base/tokenizer_config.json"), eos_token=end)
-    model = load("base", here, max_tokens=4, instruction=model.reading.instruction)
-    assert (next(model.answer(QUESTION))[0], model.cut_off) == ("", set())
+    found = load_model("base", max_tokens=4).explain(here, QUESTION)
+    assert (found.answer, found.cautions, found.map.sum() > 0) == ("", [], True)
+
+
+def test_a_processor_that_was_saved_before_it_had_to_know_the_patches(here):
+    expected = weights("base", here)
+    edit_json(Path("base/processor_config.json"), patch_size=None, num_additional_image_tokens=0)
+    np.testing.assert_equal(weights("base", here), expected)
 
 
 def test_qwens_processor_under_the_name_that_it_was_published_with(here):
@@ -132,8 +130,9 @@ def test_qwens_processor_under_the_name_that_it_was_published_with(here):
 
 def test_a_quantised_model_gives_no_gradients(here):
     edit_json(Path("base/config.json"), quantization_config={"quant_method": "bitsandbytes"})
-    with pytest.raises(InputError, match=r"quantised.*raw or contrast"):
-        load("base", here, source="gradient")
+    capabilities = capabilities_of(FAMILIES[0], AutoConfig.from_pretrained("base"))
+    with pytest.raises(InputError, match=r"quantised.*raw, contrast"):
+        resolve_method(capabilities, ExtractSettings(source="gradient"))
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 from hvna import metrics, notebook
-from hvna.page.gallery import choose
-from hvna.page.panels import masked
+from hvna.report.drawing import masked
+from hvna.report.page.gallery import choose
 from tests.helpers import hvna, prepare_study, run_stages
 
 ODD = "=1+1 <script>window.ran=1</script> {{ 7*7 }} $x_1$ 犬は何色ですか"

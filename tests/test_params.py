@@ -1,10 +1,16 @@
+import ast
+import inspect
+
 import pytest
 
-from hvna.core.errors import InputError
-from hvna.core.params import ExtractParams, Params
-from hvna.core.preset import load_study
-from hvna.core.settings import load_settings
-from hvna.models.names import resolve_name, resolve_source
+from hvna.config import Settings, load_settings
+from hvna.io import InputError
+from hvna.methods.catalogue import resolve_method
+from hvna.methods.settings import ExtractSettings
+from hvna.models.choice import choose_model
+from hvna.models.settings import CheckpointSettings, McanSettings, ModelSettings, SanSettings
+from hvna.models.trained import planned_capabilities
+from hvna.pipeline.settings import Params, load_study
 from tests.helpers import ROOT
 
 
@@ -47,15 +53,33 @@ def test_unknown_names():
     with pytest.raises(InputError, match=r"there is no 'gqa'\. Use .*gqa-air"):
         load_study("gqa", ROOT / "studies")
     with pytest.raises(InputError, match=r"model\.name.*Did you mean 'mcan'"):
-        resolve_name("MCAN", "mcan")
+        choose_model(ModelSettings(name="MCAN"), "mcan", CheckpointSettings())
 
 
-def test_sources_are_each_models_own():
-    assert resolve_source("san", ExtractParams(layer=1)).source == "stacked"
-    with pytest.raises(InputError, match="layer and head need source self or guided"):
-        resolve_source("mcan", ExtractParams(head=2))
-    with pytest.raises(InputError, match="san has no rollout"):
-        resolve_source("san", ExtractParams(source="rollout"))
+def test_a_method_that_the_model_cannot_serve_is_refused():
+    san, mcan = planned_capabilities(SanSettings()), planned_capabilities(McanSettings())
+    assert resolve_method(san, ExtractSettings(layer=1)).source == "stacked"
+    for model, settings, message in (
+        (mcan, {"head": 2}, "layer and head need source self or guided"),
+        (mcan, {"source": "stacked"}, "stacked needs a stack of attention layers"),
+        (san, {"source": "rollout"}, "rollout needs attention between tokens.*stacked, gradient"),
+        (san, {"source": "gradeint"}, "there is no method 'gradeint'"),
+    ):
+        with pytest.raises(InputError, match=message):
+            resolve_method(model, ExtractSettings(**settings))
+
+
+def subclasses(cls):
+    return [one for child in cls.__subclasses__() for one in (child, *subclasses(child))]
+
+
+def test_each_setting_has_a_docstring():
+    for settings in subclasses(Settings):
+        body = ast.parse(inspect.getsource(settings)).body[0].body
+        for line, following in zip(body, [*body[1:], None], strict=True):
+            is_section = "Settings" in ast.unparse(line) or "Supervision" in ast.unparse(line)
+            if isinstance(line, ast.AnnAssign) and not is_section:
+                assert isinstance(following, ast.Expr), f"{settings.__name__}.{line.target.id}"
 
 
 def test_a_networks_own_recipe_overrides_the_presets():

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from tests.additions import ADDITIONS, apply_edits
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, stages_run
-from tests.tiny_models import save_tiny_blip
+from tests.tiny_models import save_tiny_blip, save_tiny_qwen
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +32,13 @@ def checkout(reproduced, tmp_path):
 
 
 def test_only_what_reads_a_change_runs_again(checkout, tmp_path):
-    assert checkout.repro() == ["inputs"]
+    assert checkout.repro() == []
     gaze = checkout.folder / "data/raw/demo/gaze"
     gaze.symlink_to(shutil.move(gaze, tmp_path / "elsewhere"))
     before, table = checkout.metrics, tmp_path / "elsewhere/fixations.csv"
     scored = pd.read_parquet(checkout.folder / "data/split/scored.parquet")["question_id"][0]
     table.write_text(table.read_text() + f"{scored},sim1,5,5,9000,0,1\n")
     assert checkout.repro() == [
-        "inputs",
         "split",
         "gaze",
         "targets",
@@ -55,7 +55,6 @@ def test_experiments(checkout):
     grid = checkout.metrics
     ran = checkout.experiment("model.feature=region", "remap.kernel=gaussian")
     assert ran == [
-        "inputs",
         "convert",
         "targets",
         "train",
@@ -74,7 +73,6 @@ def test_experiments(checkout):
 
     wide = checkout.metrics
     assert checkout.experiment("remap.sigma=10") == [
-        "inputs",
         "remap",
         "resize",
         "probe",
@@ -92,7 +90,7 @@ def test_sources_probes_and_comparing_experiments(checkout):
     checkout.run("dvc", "exp", "run", "-n", "rolled", "-S", "extract.source=rollout")
     rolled = checkout.metrics
     ran = checkout.experiment("extract.source=auto", "probe.sweep=true", "probe.faithfulness=true")
-    assert ran == ["inputs", "probe", "score", "report"]
+    assert ran == ["probe", "score", "report"]
     assert "Best head on half of the images" in checkout.output
     assert len(pd.read_csv(checkout.folder / "reports/sweep.csv")) == 8
     assert len(pd.read_csv(checkout.folder / "reports/faithfulness.csv")) == 3
@@ -117,7 +115,7 @@ def test_sources_probes_and_comparing_experiments(checkout):
 
 @pytest.mark.slow
 def test_bad_input_stops_with_one_message_before_training(checkout):
-    assert checkout.experiment("model.feature=regoin", ok=False) == ["inputs"]
+    assert checkout.experiment("model.feature=regoin", ok=False) == []
     assert "error: params.yaml: model.feature: Input should be 'grid'" in checkout.output
 
     h5 = checkout.folder / "data/raw/demo/features/gqa_objects_0.h5"
@@ -128,7 +126,7 @@ def test_bad_input_stops_with_one_message_before_training(checkout):
 
     table = checkout.folder / "data/raw/demo/gaze/fixations.csv"
     table.write_text("question_id,viewer,x,y\nother,a,5,5\n")
-    assert checkout.experiment("model.feature=grid", "seed=1", ok=False) == ["inputs", "split"]
+    assert checkout.experiment("model.feature=grid", "seed=1", ok=False) == ["split"]
     assert "no question in common" in checkout.output
 
 
@@ -209,7 +207,7 @@ def test_every_condition_through_make(checkout):
 
 
 @pytest.mark.slow
-def test_new_gaze_for_scored_questions_does_not_retrain_a_taught_model(checkout):
+def test_new_gaze_for_scored_questions_does_not_retrain_a_supervised_model(checkout):
     checkout.experiment("supervision.mode=multitask", "prior.source=predictor")
     before, table = checkout.metrics, checkout.folder / "data/raw/demo/gaze/fixations.csv"
     scored = pd.read_parquet(checkout.folder / "data/split/scored.parquet")["question_id"]
@@ -217,7 +215,6 @@ def test_new_gaze_for_scored_questions_does_not_retrain_a_taught_model(checkout)
     rows.loc[rows["question_id"].isin(scored), "x"] = 280 - rows["x"]
     rows.to_csv(table, index=False)
     assert checkout.repro() == [
-        "inputs",
         "split",
         "gaze",
         "targets",
@@ -246,3 +243,24 @@ def test_an_edit_during_a_run_does_not_reach_it_or_its_cache(checkout, tmp_path,
     assert json.loads(record.read_text())["model"]["seed"] == 0
     assert "train" in checkout.repro()
     assert json.loads(record.read_text())["model"]["seed"] == 2
+
+
+@pytest.mark.slow
+def test_the_four_additions_work_and_neither_reconvert_nor_retrain(checkout):
+    apply_edits(checkout.folder, [("hvna/models/mcan.py", None, "# A comment.\n")])
+    lock = (checkout.folder / "dvc.lock").read_text()
+    assert checkout.repro() == []
+    assert (checkout.folder / "dvc.lock").read_text() == lock
+
+    before = checkout.metrics
+    apply_edits(checkout.folder, [edit for edits in ADDITIONS.values() for edit in edits])
+    ran = checkout.experiment("extract.source=squared", "studies/demo.yaml:gaze.format=ours")
+    assert not {"convert", "train", "finetune"} & set(ran)
+    assert checkout.metrics["centre"]["rho"] == before["centre"]["rho"]
+    assert checkout.metrics["image"]["jsd"] != before["image"]["jsd"]
+    assert 0 < checkout.metrics["image"]["l1"] < 2
+
+    save_tiny_qwen(checkout.folder / "qwen2", version_2=True)
+    code = "import hvna; model = hvna.load_model('qwen2');"
+    code += "print(model.explain('data/raw/demo/images/100000.png', 'Why?', 'squared').map.shape)"
+    assert "(210, 280)" in checkout.run("python", "-c", code)

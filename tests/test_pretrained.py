@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -12,23 +13,18 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from benchmarks.usual_loop import UsualLoop
-from hvna.core.errors import InputError
-from hvna.core.params import ExtractParams
-from hvna.datasets.images import find_image_files, load_rgb
-from hvna.datasets.readers import read_loose_questions
-from hvna.hub import Pretrained
-from hvna.models.cards import describe_training_data
-from hvna.models.names import PRETRAINED
-from hvna.models.pretrained.model import PretrainedModel
-from tests.helpers import extracted, hvna
+from hvna.analysis.probes import removal_drops
+from hvna.data.images import find_image_files, load_rgb
+from hvna.data.question_formats import read_loose_questions
+from hvna.io import InputError
+from hvna.methods.running import generate_answers
+from hvna.models.base import InputImage
+from hvna.models.blip import Blip
+from tests.helpers import answered, extracted, hvna, load_pretrained_model
 from tests.tiny_models import TINY
 
 TEXTS = ["How many circles are there?", "What?", "What is  the red circle?", "Is there a t-shirt?"]
 QUESTIONS = pd.DataFrame({"question_id": list("abcd"), "image_id": list("1112"), "question": TEXTS})
-
-
-def identify(name):
-    return Pretrained.find("model.name", str(name), PRETRAINED)
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +40,12 @@ def files(tmp_path_factory):
     return {name: folder / f"{name}.png" for name in "12"}
 
 
-def load(name, files, **params):
-    return PretrainedModel(identify(name), files, ExtractParams(**params))
+load = cache(load_pretrained_model)
 
 
-def answered(model, questions=QUESTIONS):
-    return {row.question_id: (answer, row) for answer, row in model.answer(questions)}
+def ask(name, files, questions=QUESTIONS, **settings):
+    generation = {key: settings[key] for key in settings.keys() & {"max_tokens"}}
+    return answered(load(name, **generation), questions, files, **settings)
 
 
 def cleaned(answer):
@@ -59,8 +55,8 @@ def cleaned(answer):
 @pytest.mark.parametrize("family", ["blip", "smolvlm", "llava", "qwen"])
 def test_answers_and_attention_equal_the_usual_loops(tiny, files, family):
     usual = UsualLoop(tiny[family])
-    mean = answered(load(tiny[family], files, source="raw"))
-    head = answered(load(tiny[family], files, source="raw", layer=1, head=2))
+    mean = ask(tiny[family], files, source="raw")
+    head = ask(tiny[family], files, source="raw", layer=1, head=2)
     for question_id, image_id, text in QUESTIONS.itertuples(index=False):
         answer, maps = usual.ask(files[image_id], text)
         assert cleaned(mean[question_id][0]) == cleaned(answer)
@@ -77,10 +73,11 @@ def test_answers_and_attention_equal_the_usual_loops(tiny, files, family):
     ("family", "source"), list(product(["blip", "smolvlm", "qwen"], ["gradient", "contrast"]))
 )
 def test_a_batch_of_one_equals_a_padded_batch(tiny, files, family, source):
-    model = load(tiny[family], files, source=source)
-    for question_id, (answer, together) in answered(model, QUESTIONS[:3]).items():
+    for question_id, (answer, together) in ask(
+        tiny[family], files, QUESTIONS[:3], source=source
+    ).items():
         one = QUESTIONS[QUESTIONS["question_id"] == question_id]
-        answer_alone, alone = answered(model, one)[question_id]
+        answer_alone, alone = ask(tiny[family], files, one, source=source)[question_id]
         assert answer == answer_alone
         np.testing.assert_allclose(together.weights, alone.weights, rtol=2e-3, atol=1e-5)
         np.testing.assert_allclose(together.word_weights, alone.word_weights, atol=1e-4)
@@ -103,53 +100,48 @@ def test_gradient_and_word_weights_equal_those_of_the_whole_eager_model(tiny, fi
     words = torch.stack(
         [letters[a:b].sum() for a, b in ((0, 4), (5, 7), (9, 12), (13, 16), (17, 24))]
     )
-    _, ours = answered(load(tiny["llava"], files, source="gradient", max_tokens=3))["c"]
+    _, ours = ask(tiny["llava"], files, source="gradient", max_tokens=3)["c"]
     np.testing.assert_allclose(ours.weights, keys[image] / keys[image].sum(), atol=1e-5)
     np.testing.assert_allclose(ours.word_weights, words / words.sum(), atol=1e-5)
 
 
 def test_contrast_is_the_question_over_the_neutral_prompt(tiny, files):
-    raw = answered(load(tiny["llava"], files, source="raw"))
-    contrast = answered(load(tiny["llava"], files, source="contrast", neutral=TEXTS[1]))
+    raw = ask(tiny["llava"], files, source="raw")
+    contrast = ask(tiny["llava"], files, source="contrast", neutral=TEXTS[1])
     ratio = raw["a"][1].weights / (raw["b"][1].weights + 1e-3 / 36)
     np.testing.assert_allclose(contrast["a"][1].weights, ratio / ratio.sum(), rtol=1e-3)
 
 
-def token_inputs(model, view):
+def token_inputs(model, image):
     """[T, n]: what each image token is made from, by the model's own layers, before any mixing."""
-    network, inputs = model._adapter._network, view.inputs
-    if model.family == "BLIP":
-        return network.vision_model.embeddings(inputs["pixel_values"])[0, 1:]
-    inner = network.model
-    towers = {"SmolVLM": "vision_model", "LLaVA-1.5": "vision_tower", "Qwen2.5-VL": "visual"}
-    for name, layer in getattr(inner, towers[model.family]).named_modules():
-        if name.endswith(("out_proj", "attn.proj")):  # no attention, so no mixing
+    if isinstance(model, Blip):
+        pixels = model.processor(images=image, return_tensors="pt").pixel_values
+        return model.network.vision_model.embeddings(pixels)[0, 1:]
+    for name, layer in model.network.named_modules():
+        if "vis" in name and name.endswith(("out_proj", "attn.proj")):  # no attention, no mixing
             layer.weight.data.zero_()
-    return torch.cat(list(inner.get_image_features(**inputs, return_dict=True).pooler_output))
+    prefix = model.encode_image(InputImage("", image)).state
+    return prefix.embedded[0, prefix.image_tokens]
 
 
 @pytest.mark.parametrize("size", [(900, 500), (400, 1000), (613, 587), (1001, 333)])
 @pytest.mark.parametrize("family", TINY)
-def test_a_marker_changes_exactly_the_tokens_whose_boxes_hold_it(tiny, family, size, tmp_path):
-    model, plain = load(tiny[family], {}), Image.new("RGB", size, (40, 40, 40))
-    plain.save(path := tmp_path / "image.bmp")
-    view = model.view(path)
-    before, boxes = token_inputs(model, view), view.boxes * np.tile(size, 2)
+def test_a_marker_changes_exactly_the_tokens_whose_boxes_hold_it(tiny, family, size):
+    model, plain = load_pretrained_model(tiny[family]), Image.new("RGB", size, (40, 40, 40))
+    before = token_inputs(model, plain)
+    boxes = model.encode_image(InputImage("", plain)).boxes * np.tile(size, 2)
     # Bicubic resampling reaches 2 of the model's pixels; SmolVLM's chain of Lanczos ones, 8.
-    blur = {
-        "BLIP": 2 / 8,
-        "SmolVLM": 8 / 32,
-        "LLaVA-1.5": 2 / 14,
-        "Qwen2.5-VL": 2 / 28,
-    }  # of a token
-    reach = np.tile((boxes[:, 2:] - boxes[:, :2]) * blur[model.family], 2)
+    of_a_token = {"blip": 2 / 8, "smolvlm": 8 / 32, "qwen": 2 / 28}.get(family, 2 / 14)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    if family == "padded llava":  # whose tokens are cut off at the image's edge
+        sides = sides.max(0)
+    reach = np.tile(sides * of_a_token, 2)
     reach *= [-1, -1, 1, 1]
     exact = 0
     for x, y in np.random.default_rng(0).uniform(0.02, 0.98, (12, 2)) * size:
         marked, marker = plain.copy(), np.int64([x - 6, y - 6, x + 6, y + 6])
         marked.paste("white", tuple(marker))
-        marked.save(path)
-        changed = ((token_inputs(model, model.view(path)) - before).abs().amax(1) > 1e-4).numpy()
+        changed = ((token_inputs(model, marked) - before).abs().amax(1) > 1e-4).numpy()
         holds = ((boxes[:, :2] <= (x, y)) & (boxes[:, 2:] > (x, y))).all(1)
         near = (((boxes + reach)[:, :2] < marker[2:]) & ((boxes + reach)[:, 2:] > marker[:2])).all(
             1
@@ -161,39 +153,80 @@ def test_a_marker_changes_exactly_the_tokens_whose_boxes_hold_it(tiny, family, s
 
 
 def test_tokens_that_hold_only_padding_are_dropped(tiny, files):
-    _, attention = answered(load(tiny["padded llava"], files))["a"]
+    _, attention = ask(tiny["padded llava"], files)["a"]
     assert len(attention.boxes) == 4 * 6
     assert (attention.boxes.min(), attention.boxes.max()) == (0, 1)
     assert attention.weights.sum() == pytest.approx(1)
 
 
+def watch(monkeypatch, model, name):
+    calls, method = [], getattr(model, name)
+    monkeypatch.setattr(model, name, lambda *a, **k: calls.append(a) or method(*a, **k))
+    return calls
+
+
 def test_each_image_is_encoded_once_and_a_killed_run_resumes(tiny, files, tmp_path, monkeypatch):
-    model, opened = load(tiny["smolvlm"], dict(files)), []
-    whole = extracted(model, QUESTIONS, "acd", tmp_path / "whole")
-    see = model._adapter.see
-    monkeypatch.setattr(model._adapter, "see", lambda view: opened.append(view) or see(view))
-    model._files["2"] = tmp_path / "absent.png"
+    model = load(tiny["smolvlm"])
+    whole = extracted(model, QUESTIONS, "acd", tmp_path / "whole", files)
+    encoded = watch(monkeypatch, model, "encode_image")
     with pytest.raises(InputError, match=r"absent\.png"):
-        extracted(model, QUESTIONS, "acd", tmp_path / "killed")
-    model._files["2"] = files["2"]
-    resumed = extracted(model, QUESTIONS, "acd", tmp_path / "killed")
-    assert len(opened) == 2
-    assert resumed[0].equals(whole[0])
-    np.testing.assert_equal(list(map(vars, resumed[1])), list(map(vars, whole[1])))
+        extracted(model, QUESTIONS, "acd", tmp_path, files | {"2": tmp_path / "absent.png"})
+    resumed = extracted(model, QUESTIONS, "acd", tmp_path, files)
+    assert [image.image_id for (image,) in encoded] == ["1", "2", "2"]
+    assert resumed.answers == whole.answers
+    np.testing.assert_equal(list(map(vars, resumed.attention)), list(map(vars, whole.attention)))
 
 
-def test_an_image_without_gaze_is_answered_without_gradients(tiny, files, tmp_path, monkeypatch):
-    model, gradients = load(tiny["smolvlm"], files, source="gradient"), []
-    whole, ask = extracted(model, QUESTIONS, "abcd", tmp_path), model._adapter.ask
-    monkeypatch.setattr(
-        model._adapter, "ask", lambda *asked: gradients.append(asked[2]) or ask(*asked)
-    )
-    last = QUESTIONS.query("image_id == '2'")["question_id"].iloc[-1]
-    predictions, (attention,) = extracted(model, QUESTIONS, last, tmp_path)
-    assert gradients == [True, False]
-    assert predictions.equals(whole[0])
-    expected = next(row for row in whole[1] if row.question_id == last)
-    np.testing.assert_allclose(attention.weights, expected.weights, atol=1e-6)
+@pytest.mark.parametrize("family", ["blip", "smolvlm"])
+def test_an_image_without_gaze_is_only_answered(tiny, files, tmp_path, monkeypatch, family):
+    model = load(tiny[family])
+    whole = extracted(model, QUESTIONS, "abcd", tmp_path, files, source="gradient")
+    passes = watch(monkeypatch, model, "forward")
+    part = extracted(model, QUESTIONS, "d", tmp_path, files, source="gradient")
+    assert [[sample.question_id for sample in batch] for (batch,) in passes] == [["d"]]
+    assert part.answers == whole.answers
+    np.testing.assert_allclose(part.attention[0].weights, whole.attention[3].weights, atol=1e-6)
+
+
+def eager_probability(usual, file, question, answer, kept):
+    """transformers' own forward pass over the whole prompt, with an attention mask."""
+    inputs, said = dict(usual.inputs(load_rgb(file), question)), torch.tensor([answer.token_ids])
+    if usual.kind == "blip":
+        patches = usual.model.vision_model(inputs["pixel_values"])[0][:, [True, *kept.tolist()]]
+        asked = usual.model.text_encoder(inputs["input_ids"], encoder_hidden_states=patches)[0]
+        ids = torch.cat([torch.tensor([[usual.model.decoder_start_token_id]]), said], 1)
+        logits = usual.model.text_decoder(ids, encoder_hidden_states=asked).logits
+    else:
+        ids = inputs["input_ids"] = torch.cat([inputs["input_ids"], said], 1)
+        is_image, positions = ids == usual.model.config.image_token_id, torch.arange(ids.shape[1])
+        inputs["position_ids"] = positions[None]
+        if "image_grid_thw" in inputs:
+            inputs["mm_token_type_ids"] = is_image.int()
+            grid = inputs["image_grid_thw"]
+            inputs["position_ids"] = usual.model.model.get_rope_index(ids, is_image.int(), grid)[0]
+        inputs["attention_mask"] = torch.ones_like(ids).masked_scatter(
+            is_image, torch.tensor(kept).long()
+        )
+        logits = usual.model(**inputs).logits
+    return logits[0, -said.shape[1] - 1 : -1].log_softmax(1).gather(1, said.T).sum().exp().item()
+
+
+@pytest.mark.parametrize("family", ["blip", "smolvlm", "llava", "qwen"])
+def test_faithfulness_equals_the_eager_model_with_those_tokens_masked(tiny, files, family):
+    model, usual = load(tiny[family], max_tokens=2), UsualLoop(tiny[family])
+    attention = [row for _, row in answered(model, QUESTIONS, files, source="raw").values()]
+    human = np.random.default_rng(0).random((4, 28, 28), np.float32)
+    drops = removal_drops(model, QUESTIONS, files, attention, human, 0.25)
+    answers = list(generate_answers(model, QUESTIONS, files))
+    for row, (_, image_id, text) in enumerate(QUESTIONS.itertuples(index=False)):
+        weights = attention[row].weights
+        kept = weights < np.sort(weights)[-round(len(weights) / 4)]
+        before, after = (
+            eager_probability(usual, files[image_id], text, answers[row], mask)
+            for mask in (np.ones_like(kept), kept)
+        )
+        assert drops["model"][row] == pytest.approx(before - after, abs=1e-3 * before)
+        assert abs(before - after) > 2e-3 * before
 
 
 def altered(folder, tmp_path, change):
@@ -214,25 +247,25 @@ def altered(folder, tmp_path, change):
 def test_a_non_finite_map_is_an_error(tiny, files, tmp_path, source, with_gaze):
     folder = altered(tiny["llava"], tmp_path, lambda weights, name: weights[name].fill_(torch.inf))
     with pytest.raises(InputError, match="question a is not finite"):
-        extracted(load(folder, files, source=source), QUESTIONS, with_gaze, tmp_path)
+        extracted(load(folder), QUESTIONS, with_gaze, tmp_path, files, source=source)
 
 
 def test_missing_weights_are_not_filled_with_noise(tiny, tmp_path):
     with pytest.raises(InputError, match=r"has no weights for .*k_proj"):
-        load(altered(tiny["llava"], tmp_path, dict.pop), {})
+        load(altered(tiny["llava"], tmp_path, dict.pop))
 
 
 def test_a_question_cannot_smuggle_in_a_control_token(tiny, files):
     with pytest.raises(InputError, match="holds <image>"):
-        answered(load(tiny["llava"], files), QUESTIONS.assign(question="Is <image> a tag?"))
+        ask(tiny["llava"], files, QUESTIONS.assign(question="Is <image> a tag?"))
 
 
 def test_other_families_and_empty_folders_are_refused(tmp_path):
     with pytest.raises(InputError, match="could not be loaded"):
-        identify(tmp_path)
+        load(tmp_path)
     (tmp_path / "config.json").write_text(json.dumps({"architectures": ["GPT2LMHeadModel"]}))
     with pytest.raises(InputError, match=r"is a GPT2LMHeadModel.*Blip.*Idefics3.*Llava.*Qwen2_5"):
-        identify(tmp_path)
+        load(tmp_path)
 
 
 def test_remote_code_does_not_run(tiny, files, tmp_path):
@@ -243,21 +276,14 @@ def test_remote_code_does_not_run(tiny, files, tmp_path):
         ["AutoConfig", "AutoModelForImageTextToText"], "theirs.Model"
     )
     (folder / "config.json").write_text(json.dumps(config))
-    assert len(answered(load(folder, files))) == 4
+    assert len(ask(folder, files)) == 4
     assert not (tmp_path / "ran").exists()
-
-
-def test_the_model_card_is_read(tiny, tmp_path):
-    folder = shutil.copytree(tiny["llava"], tmp_path / "model")
-    assert describe_training_data(identify(folder)) == "It has no model card to check."
-    (folder / "README.md").write_text("---\ndatasets:\n- a/mixture\n---\nAlso tuned on VQAv2.")
-    assert describe_training_data(identify(folder)) == "Its model card names a/mixture, VQAv2."
 
 
 def test_explain(tiny, files, tmp_path):
     options = files["1"], "$x_1$ の circles?", "--model", tiny["qwen"], "--out"
     result = hvna("explain", *options, tmp_path / "out.png", "--source", "raw", "--layer", 2)
-    expected = answered(load(tiny["qwen"], files), QUESTIONS[:1].assign(question=options[1]))
+    expected = ask(tiny["qwen"], files, QUESTIONS[:1].assign(question=options[1]))
     assert result.output.startswith(expected["a"][0])
     assert Image.open(tmp_path / "out.png").width == 2700
     assert "other than the image" in hvna("explain", *options, files["1"]).output
@@ -269,7 +295,7 @@ def test_explain(tiny, files, tmp_path):
 )
 def test_published_weights_give_plain_generates_answers(reference, name):
     """SmolVLM gets one tile, and for one chart two and a thumbnail: each tile costs seconds."""
-    usual, model = UsualLoop(name, "sdpa"), load(name, {})
+    usual, model = UsualLoop(name, "sdpa"), load_pretrained_model(name)
     air_d, charts = reference / "data/air-d", reference / "data/taskvis"
     chart_questions = read_loose_questions(charts / "questions/questions.csv")
     for study, questions, side in (
@@ -277,16 +303,14 @@ def test_published_weights_give_plain_generates_answers(reference, name):
         (charts, chart_questions[:9], 512),
         (charts, chart_questions[9:10], 1024),
     ):
-        if model.family == "SmolVLM":
-            model._processor.size.longest_edge = (
-                usual.processor.image_processor.size.longest_edge
-            ) = side
-        model._files = find_image_files(study / "images", questions["image_id"])
-        ours = answered(model, questions)
+        for one in (model, usual) if "Smol" in name else ():
+            one.processor.image_processor.size.longest_edge = side
+        files = find_image_files(study / "images", questions["image_id"])
+        ours = answered(model, questions, files)
         for row in questions.itertuples():
-            answer, _ = usual.ask(model._files[row.image_id], row.question, attend=False)
+            answer, _ = usual.ask(files[row.image_id], row.question, attend=False)
             assert ours[row.question_id][0] == cleaned(answer)
-    batch = answered(model, chart_questions[9:12])[row.question_id][1]
+    batch = answered(model, chart_questions[9:12], files)[row.question_id][1]
     np.testing.assert_allclose(
         batch.weights, ours[row.question_id][1].weights, rtol=5e-3, atol=1e-6
     )

@@ -1,19 +1,20 @@
 """MULAN's priors: inside MCAN, from files, and from the predictor."""
 
-from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from hvna.attention import read_attention
-from hvna.core.errors import InputError
+from hvna.io import InputError
 from hvna.maps.store import Maps
-from hvna.models.checkpoint import load_trained, read_record
-from hvna.teaching.lesson import Lesson
-from tests.helpers import hvna, run_stages
+from hvna.models.info import read_info
+from hvna.models.saved import load_trained
+from hvna.training.supervision import Supervision
+from tests.helpers import answered, hvna, run_stages
 from tests.test_mcan import make_batch, random_questions, tiny
 
 FILES = "prior.source=files", "prior.path=priors"
@@ -22,8 +23,8 @@ FILES = "prior.source=files", "prior.path=priors"
 def with_priors(**layers):
     model = tiny(["region"])
     batch = make_batch(random_questions(["region"], 4))
-    plain = model(batch, keep_layers=True)
-    model.config = replace(model.config, **layers)
+    plain = model(batch, token_to_token=True)
+    model.config = msgspec.structs.replace(model.config, **layers)
     return model, batch, plain
 
 
@@ -33,24 +34,24 @@ def test_a_flat_prior_changes_nothing(levels):
     levels = torch.tensor(levels).float()
     batch.token_prior, batch.word_prior = batch.tokens.spread(levels), batch.words.spread(levels)
     output = model(batch)
-    torch.testing.assert_close(output.logits, plain.logits)
-    torch.testing.assert_close(output.tokens.values, plain.tokens.values)
+    torch.testing.assert_close(output.class_logits, plain.class_logits)
+    torch.testing.assert_close(output.image.layers[-1], plain.image.layers[-1])
 
 
 def test_a_prior_multiplies_its_tokens_scores_in_its_layers_alone():
     model, batch, plain = with_priors(image_prior_layers=(1,))
     batch.token_prior, batch.word_prior = (
-        torch.rand(len(batch.boxes)),
+        torch.rand(batch.tokens.lengths.sum()),
         torch.rand(len(batch.word_ids)),
     )
-    output, count = model(batch, keep_layers=True), batch.tokens.lengths[0]
+    output, count = model(batch, token_to_token=True), batch.tokens.lengths[0]
     unit, image = model.decoder[0].own, model._read_image(batch)[:count]
     query, key = (part(image)[:, :16] for part in (unit.query, unit.key))  # the first head
     prior = batch.token_prior[:count] / batch.token_prior[:count].mean()
     expected = (query @ key.T / 4 * prior).softmax(1)
-    torch.testing.assert_close(output.layers["image_self"][0][0][0], expected)
-    torch.testing.assert_close(output.words.values, plain.words.values)
-    assert not torch.allclose(output.logits, plain.logits)
+    torch.testing.assert_close(output.token_to_token["image_self"][0][0][0], expected)
+    torch.testing.assert_close(output.words.layers[-1], plain.words.layers[-1])
+    assert not torch.allclose(output.class_logits, plain.class_logits)
 
 
 def write_priors(folder, key, words=True):
@@ -77,7 +78,7 @@ def test_priors_from_files_travel_with_the_model(study):
     words = np.load(f"priors/words/{asked['question_id'][0]}.npy")
     np.testing.assert_allclose(batch.word_prior, words / words.sum(), atol=1e-6)
     with pytest.raises(InputError, match="has none for new"):
-        next(model.answer(asked.assign(question_id="new")))
+        answered(model, asked.assign(question_id="new"))
 
 
 def test_bad_prior_files_are_named(study):
@@ -99,19 +100,19 @@ def test_bad_prior_files_are_named(study):
     )
 
 
-def test_the_predictor_learns_from_teaching_gaze_and_answers_new_questions(study):
+def test_the_predictor_learns_from_the_supervising_gaze_and_answers_new_questions(study):
     run_stages("prior.source=predictor", "prior.predictor_epochs=25")
     model = load_trained(Path("data/model"), Path("data/features"))
     config = model.network.config
     assert (config.word_prior_layers, config.image_prior_layers) == ((1,), (1,))
-    assert read_record(Path("data/model"))["about"]["supervision"]["simulated"]
-    taught = Lesson.load(Path("data/targets/train.parquet")).targets
-    batch = model.batch(taught)
-    tokens, words = model.pack(taught["question"].tolist(), taught)
+    assert read_info(Path("data/model")).supervision.simulated
+    supervised = Supervision.load(Path("data/targets/train.parquet")).targets
+    batch = model.batch(supervised)
+    tokens, words = model.pack(supervised["question"].tolist(), supervised)
     assert np.corrcoef(batch.token_prior, tokens)[0, 1] > 0.6
     assert np.corrcoef(batch.word_prior, words)[0, 1] > 0.8
     asked = pd.read_parquet("data/split/scored.parquet")[:1].assign(question_id="new")
     stored = read_attention(Path("data/attention.parquet"))[0][0]
-    np.testing.assert_allclose(next(model.answer(asked))[1].weights, stored.weights, atol=1e-6)
+    np.testing.assert_allclose(answered(model, asked)["new"][1].weights, stored.weights, atol=1e-6)
     with pytest.raises(InputError, match=r"prior\.image_layers: the model has 1"):
         run_stages("prior.source=predictor", "prior.image_layers=[2]", only=["train"])

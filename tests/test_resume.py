@@ -17,34 +17,33 @@ import torch
 import yaml
 
 from hvna.attention import read_attention
-from hvna.core.errors import InputError
-from hvna.core.params import ComputeParams
-from hvna.core.store import map_arrays
-from hvna.device import configure
-from hvna.training import loop
+from hvna.compute import configure
+from hvna.config import ComputeSettings
+from hvna.io import InputError
+from hvna.training import trainer
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, run_stages
 
 PREPARE = ["questions", "split", "convert", "targets"]
 PRESET = "studies/demo.yaml:"
-TAUGHT = [f"{PRESET}mcan.dropout=0.1", f"{PRESET}train.epochs=2", f"{PRESET}train.batch_size=3"]
-TAUGHT += ["compute.save_every=0", "model.feature=region", "supervision.finetune_epochs=1"]
+SUPERVISED = [f"{PRESET}mcan.dropout=0.1", f"{PRESET}train.epochs=2", f"{PRESET}train.batch_size=3"]
+SUPERVISED += ["compute.save_every=0", "model.feature=region", "supervision.finetune_epochs=1"]
 
 
 @pytest.fixture(autouse=True)
 def _default_options():
     yield
-    configure(ComputeParams())
+    configure(ComputeSettings())
 
 
 def stop_at_save(monkeypatch, number):
-    saves, save = iter(range(1, 1000)), loop.save_state
+    saves, save = iter(range(1, 1000)), trainer.save_state
 
     def stopping(*state):
         save(*state)
         if next(saves) == number:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "save_state", stopping)
+    monkeypatch.setattr(trainer, "save_state", stopping)
 
 
 def results():
@@ -63,7 +62,7 @@ def results():
     ],
 )
 def test_training_resumes_to_the_same_weights(study, monkeypatch, capsys, settings, save):
-    settings = [*TAUGHT, *settings.split()]
+    settings = [*SUPERVISED, *settings.split()]
     run_stages(*settings, "compute.prefetch=false", only=[*PREPARE, "train", "finetune"])
     undisturbed = results()
     stop_at_save(monkeypatch, save)
@@ -73,7 +72,7 @@ def test_training_resumes_to_the_same_weights(study, monkeypatch, capsys, settin
     run_stages(*settings, only=["train", "finetune"])
     assert "Resuming after step" in capsys.readouterr().out
     assert results() == undisturbed
-    assert not list(Path("data/resume").rglob("*.npz"))
+    assert not list(Path("data/resume").rglob("*.pt"))
 
 
 def test_another_configurations_state_is_not_used_and_a_damaged_one_is_named(
@@ -82,13 +81,13 @@ def test_another_configurations_state_is_not_used_and_a_damaged_one_is_named(
     quick = f"{PRESET}train.max_steps=26"
     stop_at_save(monkeypatch, 1)
     with pytest.raises(KeyboardInterrupt):
-        run_stages(*TAUGHT, quick, only=[*PREPARE, "train"])
+        run_stages(*SUPERVISED, quick, only=[*PREPARE, "train"])
     for other in ("seed=1", f"{PRESET}train.rate=0.001", f"{PRESET}features.dtype=float32"):
-        run_stages(*TAUGHT, quick, other, only=["convert", "train"])
+        run_stages(*SUPERVISED, quick, other, only=["convert", "train"])
         assert "Resuming" not in capsys.readouterr().out
-    flip_a_byte(next(Path("data/resume").rglob("model.npz")))
-    with pytest.raises(InputError, match=r"model\.npz is damaged. Delete it"):
-        run_stages(*TAUGHT, quick, only=["convert", "train"])
+    flip_a_byte(next(Path("data/resume").rglob("model.pt")))
+    with pytest.raises(InputError, match=r"model\.pt is damaged. Delete it"):
+        run_stages(*SUPERVISED, quick, only=["convert", "train"])
 
 
 def test_one_changed_bit_in_a_stored_file_is_an_error(study):
@@ -135,7 +134,7 @@ def test_with_no_room_each_stage_says_so_and_keeps_what_it_had(study, capsys):
 
 
 def stage_process(name):
-    run_stages(only=["inputs"])
+    run_stages(only=[])
     environment = os.environ | {"PYTHONPATH": f"{Path.cwd()}{os.pathsep}{ROOT}"}
     return subprocess.Popen(
         [sys.executable, "-m", f"stages.{name}"], env=environment, stdout=subprocess.PIPE, text=True
@@ -163,7 +162,7 @@ def test_two_processes_give_the_gradients_of_one(study, network):
         "import os, sys, time\n"
         "def wait(event, arguments):\n"
         "    if event == 'os.rename' and os.path.exists(arguments[1]):\n"
-        "        time.sleep(600 * str(arguments[1]).endswith('model.npz'))\n"
+        "        time.sleep(600 * str(arguments[1]).endswith('model.pt'))\n"
         "sys.addaudithook(wait)\n"
     )
     run_stages(only=PREPARE)
@@ -171,18 +170,14 @@ def test_two_processes_give_the_gradients_of_one(study, network):
     for processes in (1, 2):
         edit_yaml(study / "params.yaml", compute={"processes": processes, "save_every": 0})
         with stage_process("train") as process:
-            while not (saved := list(study.glob("data/resume/train/*/model.npz"))):
+            while not (saved := list(study.glob("data/resume/train/*/model.pt"))):
                 assert process.poll() is None
                 time.sleep(0.005)
-            arrays, notes = map_arrays(saved[0], "training state")
+            state = torch.load(saved[0])
             process.kill()
             process.stdout.read()  # ends only when the workers have ended too
-        moments.append(
-            (
-                notes["step"],
-                np.concatenate([arrays[k].ravel() for k in arrays if k.endswith("exp_avg")]),
-            )
-        )
+        averages = [one["exp_avg"].ravel() for one in state["optimiser"]["state"].values()]
+        moments.append((state["progress"]["step"], np.concatenate(averages)))
         saved[0].unlink()
     (step, one), (same_step, two) = moments
     print(f"relative difference {np.linalg.norm(two - one) / np.linalg.norm(one):.1e}")
@@ -212,7 +207,7 @@ def test_ctrl_c_ends_training_without_a_traceback(study, capfd, processes):
     edit_yaml(study / "params.yaml", compute={"processes": processes, "save_every": 0})
     run_stages(only=PREPARE)
     with stage_process("train") as process:
-        while not list(study.glob("data/resume/train/*/model.npz")):
+        while not list(study.glob("data/resume/train/*/model.pt")):
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

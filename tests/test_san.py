@@ -1,20 +1,25 @@
+import msgspec
 import numpy as np
 import pytest
 import torch
 
 from hvna.attention import read_attention
-from hvna.core.errors import InputError
-from hvna.core.preset import SanSettings
-from hvna.features.store import Tokens
-from hvna.models.batch import Batch
+from hvna.data.features.store import Tokens
+from hvna.io import InputError
+from hvna.models.packed import Batch
 from hvna.models.san import San, SanConfig
+from hvna.models.settings import SanSettings
 from tests.helpers import run_stages
 
 
 def network(**sizes):
     torch.manual_seed(0)
     settings = SanSettings(**sizes).model_dump(exclude={"train"})
-    return San(SanConfig(words=9, answers=5, feature_widths={"grid": 6}, **settings)).eval()
+    return San(
+        msgspec.convert(
+            settings | {"words": 9, "answers": 5, "feature_widths": {"grid": 6}}, SanConfig
+        )
+    ).eval()
 
 
 def naive(san, words, cells):
@@ -35,12 +40,11 @@ def test_a_ragged_batch_equals_the_equations():
     words, counts = [[3], [4, 5, 6, 1], [8, 2]], np.array([40, 3, 9])
     cells = torch.randn(counts.sum(), 6)
     tokens = Tokens(cells.numpy(), np.zeros((len(cells), 4)), counts)
-    output = san(Batch(words, {"grid": tokens}, torch.device("cpu")), keep_layers=True)
+    output = san(Batch(words, {"grid": tokens}, torch.device("cpu")), token_to_token=True)
     for row, own in enumerate(cells.split(counts.tolist())):
         logits, maps = naive(san, words[row], own)
-        torch.testing.assert_close(output.logits[row], logits)
-        torch.testing.assert_close([one[row][0, 0] for one in output.layers["stacked"]], maps)
-        torch.testing.assert_close(output.tokens.values.split(counts.tolist())[row], maps[-1])
+        torch.testing.assert_close(output.class_logits[row], logits)
+        torch.testing.assert_close(output.image.pooled[row][:, 0], torch.stack(maps))
 
 
 def test_the_default_sizes_are_the_thesiss():
@@ -52,7 +56,8 @@ def test_the_default_sizes_are_the_thesiss():
 
 def test_each_layer_is_extractable(study):
     run_stages("model.name=san", "probe.sweep=true", "probe.faithfulness=true")
-    assert "Best head on half of the images: stacked" in (study / "reports/verdict.txt").read_text()
+    assert "Best head on half of the images" in (study / "reports/verdict.txt").read_text()
+    assert "stacked, layer 1, head 1" in (study / "reports/sweep.csv").read_text()
 
     def weights(*settings):
         run_stages("model.name=san", *settings, only=["extract"])

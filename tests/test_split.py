@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hvna.core.errors import InputError
-from hvna.datasets.split import HoldoutPlan, assign_roles
+from hvna.data.split import HoldoutPlan, assign_roles
+from hvna.io import InputError
 from tests.helpers import run_stages
 
 
@@ -24,12 +24,12 @@ def roles(questions, size, seed=0):
     ),
     st.sampled_from([None, 0.3, 0.9, 1, 4, 1000]),
 )
-def test_nothing_on_a_teaching_image_is_evaluated_and_nothing_held_out_is_trained_on(rows, size):
+def test_nothing_on_a_supervised_image_is_evaluated_and_nothing_held_out_is_trained_on(rows, size):
     found = roles(table(rows), size)
-    assert not set(found.teaching["image_id"]) & set(found.evaluation["image_id"])
+    assert not set(found.supervised["image_id"]) & set(found.evaluation["image_id"])
     held = found.evaluation.query("split == 'train'")
     assert not set(held["image_id"]) & set(found.training["image_id"])
-    assert found.teaching["gaze"].all()
+    assert found.supervised["gaze"].all()
     assert set(found.training["split"]) <= {"train"}
 
 
@@ -37,8 +37,8 @@ def test_a_number_of_questions_comes_from_the_training_split_in_whole_images():
     questions = table([(n // 3, "train", n % 3 > 0) for n in range(300)] + [(999, "eval", True)])
     found = roles(questions, 21)
     assert found.evaluation["split"].value_counts().to_dict() == {"train": 22, "eval": 1}
-    assert (len(found.training), len(found.teaching)) == (300 - 33, 200 - 22)
-    assert len(roles(questions, 3000).teaching) == 100
+    assert (len(found.training), len(found.supervised)) == (300 - 33, 200 - 22)
+    assert len(roles(questions, 3000).supervised) == 100
 
 
 def test_the_hold_out_follows_its_seed_and_not_the_order_of_rows():

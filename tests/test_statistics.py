@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
-from hvna.metrics.catalogue import ACCURACY, metric_named
-from hvna.metrics.statistics import SeedNoise, estimate, estimate_over_seeds, holm, paired_test
+from hvna.analysis.statistics import SeedNoise, estimate, estimate_over_seeds, holm, paired_test
+from hvna.metrics import ACCURACY, metric_named
 
 STUDIES = 2000
 

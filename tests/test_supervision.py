@@ -9,15 +9,16 @@ import pytest
 import torch
 
 from hvna.attention import cell_boxes
-from hvna.core.preset import load_study
-from hvna.features.store import ImageFeatures, open_stores, write_shards
-from hvna.gaze.source import Gaze
+from hvna.data.features.store import ImageFeatures, open_stores, write_shards
+from hvna.data.gaze.source import Gaze
 from hvna.maps.store import Maps
 from hvna.metrics import iou
-from hvna.models.batch import Output, Weights
-from hvna.models.ragged import Ragged, group_by_length
-from hvna.teaching.targets import make_targets
-from hvna.training.recipe import Targets, Trainer, losses
+from hvna.models.base import ModelOutput
+from hvna.models.packed import Ragged, Weights, attention_layers, group_by_length
+from hvna.pipeline.settings import load_study
+from hvna.training.datasets import Targets
+from hvna.training.targets import make_targets
+from hvna.training.trainer import Trainer, losses
 from tests.helpers import ROOT, run_stages
 from tests.test_mcan import make_batch, random_questions, tiny
 
@@ -29,7 +30,10 @@ TRAIN = ["questions", "split", "convert", "targets", "train", "finetune"]
 def kl(scores, lengths, target):
     lengths = np.array(lengths)
     layout = Ragged(lengths, group_by_length(lengths), torch.device("cpu"))
-    output = Output(torch.zeros(len(lengths), 1), Weights.of(scores, layout), None, {})
+    output = ModelOutput(
+        image=attention_layers([Weights.of(scores, layout)], layout),
+        class_logits=torch.zeros(len(lengths), 1),
+    )
     return losses(output, Targets(tokens=torch.tensor(target)), "bce")[1]
 
 
@@ -52,7 +56,7 @@ def gradient(targets, **recipe):
     model = tiny(["region"])
     batch = make_batch(random_questions(["region"], 3))
     scores = torch.eye(3, model.config.answers)
-    tokens = batch.tokens.log_softmax(torch.arange(len(batch.boxes)) % 3.0).exp()
+    tokens = batch.tokens.log_softmax(torch.arange(batch.tokens.lengths.sum()) % 3.0).exp()
     Trainer(model, RECIPE.model_copy(update=recipe)).step(batch, targets(scores, tokens), 0.0, 3)
     return model.reduce_image.score.out.weight.grad
 
@@ -90,8 +94,8 @@ def test_targets_by_hand(targets):
     np.testing.assert_allclose(table["tokens"].tolist(), [first, second], atol=1e-7)
     np.testing.assert_allclose(table["words"].tolist(), [[0.25, 0.75], [0, 0]])
     assert about["left_out"] == {"empty_maps": 1, "questions_without_answer": 1}
-    for placebo, expected in (("shuffled", [second, first]), ("centre", np.full((2, 4), 0.25))):
-        other, about_other = targets(placebo)
+    for control, expected in (("shuffled", [second, first]), ("centre", np.full((2, 4), 0.25))):
+        other, about_other = targets(control)
         np.testing.assert_allclose(other["tokens"].tolist(), expected, atol=1e-7)
         assert (about_other, other["question_id"].tolist()) == (about, ["1", "2"])
         assert not np.any(other["words"].tolist())
@@ -131,7 +135,7 @@ def test_each_modes_batches(study, monkeypatch):
     only = batches(monkeypatch, "supervision.mode=gaze_only")
     assert [supervised for _, supervised in only] == [True] * len(plain)
     tuned = batches(monkeypatch, "supervision.mode=finetune", "supervision.finetune_epochs=2")
-    steps = 2 * (len(pd.read_parquet("data/split/teaching.parquet")) // 16)
+    steps = 2 * (len(pd.read_parquet("data/split/supervised.parquet")) // 16)
     assert tuned[: len(plain)] == plain
     assert [supervised for _, supervised in tuned[len(plain) :]] == [True] * steps
     curves = pd.read_csv("reports/training.csv")
@@ -164,11 +168,11 @@ def test_the_scored_questions_gaze_never_reaches_the_model(study, settings):
     first = outputs()
     move_gaze("scored")
     assert outputs() == first
-    move_gaze("teaching")
+    move_gaze("supervised")
     assert outputs()[0] != first[0]
 
 
-def test_teaching_moves_attention_and_its_skips_reach_the_results(study):
+def test_supervision_moves_attention_and_its_skips_reach_the_results(study):
     def jsd(mode):
         run_stages(
             f"supervision.mode={mode}",
@@ -178,7 +182,7 @@ def test_teaching_moves_attention_and_its_skips_reach_the_results(study):
         return json.loads(Path("reports/metrics.json").read_text())
 
     before = jsd("none")
-    lost = pd.read_parquet("data/split/teaching.parquet")["question_id"][0]
+    lost = pd.read_parquet("data/split/supervised.parquet")["question_id"][0]
     rows = pd.read_csv(path := "data/raw/demo/gaze/fixations.csv", dtype={"question_id": str})
     rows.assign(x=rows["x"].where(rows["question_id"] != lost, -50)).to_csv(path, index=False)
     after = jsd("multitask")

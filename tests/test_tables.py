@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from hvna.core.errors import InputError
-from hvna.core.params import ResizeParams
-from hvna.core.preset import GazeSettings, QuestionSettings
-from hvna.datasets.readers import read_questions
-from hvna.gaze.exports import open_fixations
+from hvna.data.gaze.exports import open_fixations
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import QuestionSettings
+from hvna.io import InputError
 from hvna.maps.resize import resize
+from hvna.maps.settings import ResizeSettings
 
 CLEAN = "question_id,viewer,x,y,duration\n007,a,20.5,1030,200\n007,b,80.25,10,100\nNA,a,5,6,50\n"
 SIZES = {"007": (100, 2000), "NA": (10, 10)}
@@ -21,7 +22,7 @@ def read(tmp_path, text, encoding="utf-8", sizes=SIZES, **settings):
     path = tmp_path / "fixations.csv"
     path.write_bytes(text.encode(encoding))
     return open_fixations(path, GazeSettings(format="table", **settings)).read(
-        sizes, 14, ResizeParams()
+        sizes, 14, ResizeSettings()
     )
 
 

@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 import torch
 
-from hvna.core.errors import InputError
-from hvna.core.preset import load_study
-from hvna.datasets.questions import in_split
-from hvna.datasets.readers import read_questions
-from hvna.features.convert import convert
-from hvna.features.store import grid_features, open_stores, write_shards
-from hvna.models.checkpoint import load_trained, save_model
-from hvna.teaching.lesson import Lesson
-from hvna.training.plan import Plan
-from hvna.training.recipe import answer_loss, learning_rate
-from hvna.training.study import train_model
+from hvna.data.features.convert import convert
+from hvna.data.features.store import grid_features, open_stores, write_shards
+from hvna.data.question_formats import read_questions
+from hvna.data.questions import in_split
+from hvna.io import InputError
+from hvna.models.info import ModelInfo
+from hvna.models.saved import load_trained, save_model
+from hvna.pipeline.settings import load_study
+from hvna.training.settings import Plan
+from hvna.training.supervision import Supervision
+from hvna.training.train import train_model
+from hvna.training.trainer import answer_loss, learning_rate_at
 from tests.helpers import ROOT, extracted
 
 STUDY = load_study("demo", ROOT / "studies")
@@ -24,7 +25,13 @@ STUDY = load_study("demo", ROOT / "studies")
 @pytest.fixture(scope="module")
 def shards(demo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards") / "features"
-    convert(demo / "features", demo / "images", ["region", "grid"], STUDY.features, folder)
+    convert(
+        demo / "features",
+        demo / "images",
+        dict.fromkeys(["region", "grid"]),
+        STUDY.features,
+        folder,
+    )
     return folder
 
 
@@ -38,13 +45,13 @@ def train(questions, shards, seed=0, kinds=("region",), **changes):
     mcan = STUDY.mcan.model_copy(update={"dropout": 0.1, "box_features": True})
     parts = in_split(questions, "train"), in_split(questions, "eval")
     plan = Plan(mcan=mcan, train=settings, seed=seed)
-    return train_model(*parts, open_stores(shards, kinds), plan, Lesson())
+    return train_model(*parts, open_stores(shards, kinds), plan, Supervision())
 
 
 def rates(warmup, decay_after, moments):
     recipe = {"rate": 1e-4, "warmup_epochs": warmup, "decay_after": decay_after}
     settings = STUDY.train.model_copy(update=recipe)
-    return [learning_rate(settings, 6400, (step - 1) // 100 + 1, step) for step in moments]
+    return [learning_rate_at(settings, 6400, (step - 1) // 100 + 1, step) for step in moments]
 
 
 def test_the_reference_schedules():
@@ -54,7 +61,7 @@ def test_the_reference_schedules():
     assert gqa == pytest.approx(np.array([1 / 3, 2 / 3, 2 / 3, 1, 1, 0.2, 0.04]) * 1e-4)
     assert rates(0, (), [1, 30, 60, 90]) == [1e-4] * 4
     san = load_study("vqa1-hat", ROOT / "studies").recipe("san")
-    assert learning_rate(san, 215_375, 24, 50_001) == pytest.approx(0.3 * 3e-4, rel=1e-4)
+    assert learning_rate_at(san, 215_375, 24, 50_001) == pytest.approx(0.3 * 3e-4, rel=1e-4)
 
 
 def test_losses_are_sums():
@@ -89,16 +96,15 @@ def test_weights_follow_the_seed_and_never_the_evaluation_split(questions, shard
 
 def test_a_saved_model_gives_the_same_answers_and_attention(questions, shards, tmp_path):
     model, history = train(questions, shards, kinds=("region", "grid"))
-    save_model(tmp_path / "model", {"name": "mcan"}, model)
+    save_model(tmp_path / "model", ModelInfo(name="mcan"), model)
     evaluated = in_split(questions, "eval")
     kept = set(evaluated["question_id"][:3])
-    predictions, attention = extracted(model, evaluated, kept, tmp_path)
-    again, attention_again = extracted(
-        load_trained(tmp_path / "model", shards), evaluated, kept, tmp_path
-    )
-    assert predictions.equals(again)
-    np.testing.assert_equal(list(map(vars, attention)), list(map(vars, attention_again)))
-    right = predictions["prediction"] == evaluated["answers"].str[0]
+    first = extracted(model, evaluated, kept, tmp_path)
+    again = extracted(load_trained(tmp_path / "model", shards), evaluated, kept, tmp_path)
+    attention = first.attention
+    assert first.answers == again.answers
+    np.testing.assert_equal(list(map(vars, attention)), list(map(vars, again.attention)))
+    right = evaluated["question_id"].map(first.answers) == evaluated["answers"].str[0]
     assert history[-1].accuracy == pytest.approx(100 * right.mean())
     assert len(attention) == 3
     assert attention[0].words == evaluated["question"][0].split()
@@ -108,7 +114,9 @@ def test_a_saved_model_gives_the_same_answers_and_attention(questions, shards, t
 
 def test_a_saved_model_refuses_other_features_damage_and_newer_formats(questions, shards, tmp_path):
     folder = tmp_path / "model"
-    save_model(folder, {"name": "mcan"}, train(questions, shards, kinds=["grid"], epochs=1)[0])
+    save_model(
+        folder, ModelInfo(name="mcan"), train(questions, shards, kinds=["grid"], epochs=1)[0]
+    )
     write_shards(tmp_path / "other/grid", [grid_features("1", "", np.ones((5, 2, 2)))], "gqa_h5")
     with pytest.raises(InputError, match=r"was trained on .*width 23.* holds .*width 5"):
         load_trained(folder, tmp_path / "other")

@@ -8,16 +8,16 @@ import pytest
 from PIL import Image
 
 from benchmarks import validity
-from hvna.core.preset import GazeSettings
-from hvna.metrics import catalogue
-from hvna.metrics.baselines import centre_map
-from hvna.metrics.evaluation import evaluate
-from hvna.metrics.summary import summarise
+from hvna.analysis.baselines import centre_map
+from hvna.analysis.evaluation import evaluate
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import load_results
+from hvna.analysis.summary import summarise
+from hvna.data.gaze.settings import GazeSettings
 from hvna.report.external import Inputs, open_evidence
 from hvna.report.methods import describe_run, methods
-from hvna.report.runs import load_results
 from hvna.report.verdict import disagreement, findings, headline
-from tests.helpers import ROOT, Checkout, blobs, evidence_of, hvna, planted_study, run_stages
+from tests.helpers import Checkout, blobs, evidence_of, hvna, planted_study, run_stages
 
 MAPS, FIXATIONS, IMAGES = planted_study(12, 2)
 CHANGES = {
@@ -32,8 +32,8 @@ CHANGES = {
 
 def judged(maps, fixations=FIXATIONS, images=IMAGES, **more):
     scores = evaluate(evidence_of(maps, fixations=fixations, images=images, **more))
-    summary, notes = summarise(scores), {"gaze": {}} | scores.metadata
-    return findings(summary, notes["counts"]), summary, notes
+    summary, info = summarise(scores), RunInfo(counts=scores.counts)
+    return findings(summary, scores.counts), summary, info
 
 
 def answers(found):
@@ -43,12 +43,12 @@ def answers(found):
 def test_a_map_on_the_target_gets_every_yes_and_says_where_rho_disagrees():
     sharp = CHANGES["top tenth"](MAPS) ** 4
     sharp += 1e-6 * (1 - centre_map(56))  # which orders the empty cells backwards
-    found, summary, notes = judged(sharp, edges=np.roll(MAPS, 2, 0).__getitem__)
+    found, summary, info = judged(sharp, edges=np.roll(MAPS, 2, 0).__getitem__)
     assert set(answers(found).values()) == {"yes"}
     assert list(found) == ["predicts_gaze", "beyond_edges", "depends_on_question", "explained"]
     gain, ceiling = (summary["mean"][block, "information_gain"] for block in ("image", "ceiling"))
     assert summary["mean"]["image", "explained"] == pytest.approx(gain / ceiling)
-    assert f"by {gain:.2f} bits, which is {gain / ceiling:.0%} of the" in headline(summary, notes)
+    assert f"by {gain:.2f} bits, which is {gain / ceiling:.0%} of the" in headline(summary, info)
     assert all("[" in str(one) for one in found.values())
     (sentence,) = disagreement(summary, found["predicts_gaze"])
     assert "rho (" in sentence
@@ -58,9 +58,9 @@ def test_a_map_on_the_target_gets_every_yes_and_says_where_rho_disagrees():
 
 def test_a_map_that_knows_the_image_alone_does_not_depend_on_the_question():
     by_image = MAPS.reshape(12, 2, 56, 56).sum(1).repeat(2, 0)
-    found, summary, notes = judged(by_image, edges=by_image.__getitem__)
+    found, summary, info = judged(by_image, edges=by_image.__getitem__)
     assert list(answers(found).values()) == ["yes", "no sign", "no sign", "yes"]
-    assert headline(summary, notes).endswith("It does not clearly add to the image's edges.")
+    assert headline(summary, info).endswith("It does not clearly add to the image's edges.")
 
 
 def test_a_fixed_map_that_beats_a_noisy_centre_bias_is_not_said_to_predict_gaze():
@@ -72,12 +72,12 @@ def test_a_fixed_map_that_beats_a_noisy_centre_bias_is_not_said_to_predict_gaze(
         np.exp(-0.5 * (((np.arange(56) + 0.5) / 56 - m) / s) ** 2)
         for m, s in ((0.6, 0.2), (0.3, 0.02))
     )
-    found, summary, notes = judged(
+    found, summary, info = judged(
         np.tile(np.outer(down, across), (15, 1, 1)), fixations, np.arange(15)
     )
     assert summary["low"]["image", "information_gain"] > 0
     assert found["predicts_gaze"].answer == "no sign"
-    assert "does not clearly predict" in headline(summary, notes)
+    assert "does not clearly predict" in headline(summary, info)
     assert "ahead of the centre baseline" in disagreement(summary, found["predicts_gaze"])[0]
 
 
@@ -86,8 +86,8 @@ def test_a_significant_but_tiny_lead_is_called_tiny():
     scores = evaluate(evidence_of(maps, human=1 + 0.8 * maps))
     summary = summarise(scores)
     assert 0 < summary["low"]["image", "information_gain"] < 0.02
-    assert str(findings(summary, {})["predicts_gaze"]).count("Yes, but by a tiny amount") == 1
-    assert "only by a tiny amount" in headline(summary, {"gaze": {}} | scores.metadata)
+    assert str(findings(summary)["predicts_gaze"]).count("Yes, but by a tiny amount") == 1
+    assert "only by a tiny amount" in headline(summary, RunInfo(counts=scores.counts))
 
 
 def test_a_map_that_follows_only_the_words_does_not_depend_on_the_image():
@@ -96,7 +96,7 @@ def test_a_map_that_follows_only_the_words_does_not_depend_on_the_image():
     scores = evaluate(
         evidence_of(maps, human, np.arange(20) // 2, question=["Left?", "Right?"] * 10)
     )
-    found = answers(findings(summarise(scores), {}))
+    found = answers(findings(summarise(scores)))
     assert (found["predicts_gaze"], found["depends_on_image"]) == ("yes", "no sign")
 
 
@@ -109,10 +109,10 @@ def test_what_cannot_be_told_says_why():
     ]
     assert ("image", "explained") not in summary.index
     for count in (1, 4):
-        found, summary, notes = judged(*planted_study(count, 2))
+        found, summary, info = judged(*planted_study(count, 2))
         assert set(answers(found).values()) == {"cannot tell"}
         assert found["predicts_gaze"].words == "Cannot tell from fewer than 6 images"
-        assert headline(summary, notes).startswith("There are too few images")
+        assert headline(summary, info).startswith("There are too few images")
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -188,13 +188,13 @@ def test_the_run_is_named_and_its_methods_are_true(study):
         "supervision.target=centre",
     )
     run = load_results("workspace")
-    line = describe_run(run.notes)
+    line = describe_run(run.info)
     assert line in (study / "reports/verdict.txt").read_text()
     assert line.startswith(
         "Model: MCAN-tiny on region features; method: reduction, regions as Gaussians of sigma 40 "
         "pixels; supervision: finetune with centre control maps, weight 25; blur: sigma 12 pixels"
     )
-    fixations, text = pd.read_parquet("data/gaze/fixations.parquet"), methods(run.notes)
+    fixations, text = pd.read_parquet("data/gaze/fixations.parquet"), methods(run.info)
     assert "trained for 3 steps" in text
     assert "by fine-tuning for 3 steps" in text
     assert "epoch" not in text
@@ -202,27 +202,27 @@ def test_the_run_is_named_and_its_methods_are_true(study):
         f"{len(run.scores)} questions on {run.scores['image_id'].nunique()} images, with "
         f"{len(fixations):,} fixations of {fixations['viewer'].nunique()} viewers (a median of 5"
     ) in text
-    assert {"beyond_boxes", "predicts_reading"} <= run.notes["verdict"].keys()
-    del run.notes["model"]["trained"]  # as hvna 0.2.0 stored it
-    assert "6 epochs or 3 steps, whichever came first" in methods(run.notes)
+    assert {"beyond_boxes", "predicts_reading"} <= run.info.verdict.keys()
+    older = run.info.updated(model=run.info.model.stored() | {"trained": None})  # as in hvna 0.2.0
+    assert "6 epochs or 3 steps, whichever came first" in methods(older)
 
 
 def test_pooled_maps_are_not_said_to_weigh_their_viewers(tmp_path):
     folder = save_maps(tmp_path / "maps", range(3), MAPS[:3])
     hvna("score", "--machine", folder, "--human", folder, "--out", tmp_path, "--name", "Mine")
-    notes = load_results(str(tmp_path)).notes
-    assert describe_run(notes).startswith(
+    info = load_results(str(tmp_path)).info
+    assert describe_run(info).startswith(
         "Model: Mine; method: maps read from files; supervision: unknown"
     )
-    assert "weigh" not in methods(notes)
-    assert "do not say how many viewers" in methods(notes)
+    assert "weigh" not in methods(info)
+    assert "do not say how many viewers" in methods(info)
 
 
 @pytest.mark.slow
 def test_a_metric_that_is_added_to_the_list_reaches_every_output(tmp_path):
     checkout = Checkout(tmp_path)
-    entry = 'Metric(name="twin", function=maps.sim, main=True), ACCURACY)'
-    path = tmp_path / catalogue.__file__.removeprefix(f"{ROOT}/")
+    entry = 'Metric(name="twin", function=sim, main=True), ACCURACY)'
+    path = tmp_path / "hvna/metrics/__init__.py"
     path.write_text(path.read_text().replace("ACCURACY,\n)", entry))
     save_maps(tmp_path / "a", range(8), MAPS[:8])
     save_maps(tmp_path / "b", range(8), MAPS[8:16])

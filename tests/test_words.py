@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from scipy.stats import entropy
 
-from hvna.core.errors import InputError
-from hvna.gaze.reading import read_reading_table
-from hvna.metrics.word_scores import score_words
-from hvna.metrics.words import align
+from hvna.analysis.words import align, score_words
+from hvna.data.gaze.exports import read_reading_table
+from hvna.io import InputError
 from tests.helpers import attention
 
 

@@ -24,6 +24,8 @@ from transformers import (
     PreTrainedTokenizerFast,
     Qwen2_5_VLConfig,
     Qwen2_5_VLForConditionalGeneration,
+    Qwen2VLConfig,
+    Qwen2VLForConditionalGeneration,
     Qwen2VLImageProcessorPil,
     ResNetConfig,
     ResNetModel,
@@ -155,27 +157,26 @@ def save_tiny_llava(folder, pad=False):
     return save_decoder(folder, LlavaForConditionalGeneration(config), processor)
 
 
-def save_tiny_qwen(folder):
+def save_tiny_qwen(folder, version_2=False):
     marks = "<|vision_start|>", "<|image_pad|>", "<|vision_end|>"
     tokenizer = byte_tokenizer(marks[1], *marks[::2], template="".join(marks))
     rope = {"rope_type": "default", "mrope_section": [2, 1, 1], "rope_theta": 100.0}
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
-    config = Qwen2_5_VLConfig(
+    vision |= {"out_hidden_size": 32, "window_size": 56, "fullatt_block_indexes": []}
+    classes = Qwen2_5_VLConfig, Qwen2_5_VLForConditionalGeneration
+    if version_2:
+        vision = {"depth": 1, "embed_dim": 16, "hidden_size": 32, "num_heads": 2}
+        classes = Qwen2VLConfig, Qwen2VLForConditionalGeneration
+    config = classes[0](
         text_config=TEXT | {"rope_parameters": rope, "bos_token_id": 0, "eos_token_id": 257},
-        vision_config=vision
-        | {
-            "out_hidden_size": 32,
-            "window_size": 56,
-            "fullatt_block_indexes": [],
-            "initializer_range": 0.3,
-        },
+        vision_config=vision | {"initializer_range": 0.3},
         image_token_id=256,
         vision_start_token_id=258,
         vision_end_token_id=259,
     )
     images = Qwen2VLImageProcessorPil(size={"shortest_edge": 56**2, "longest_edge": 40 * 28**2})
     torch.manual_seed(0)
-    return save_decoder(folder, Qwen2_5_VLForConditionalGeneration(config), images, tokenizer)
+    return save_decoder(folder, classes[1](config), images, tokenizer)
 
 
 TINY = {

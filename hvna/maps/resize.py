@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hvna.core.params import ResizeMethod
 from hvna.maps.parallel import in_blocks
+from hvna.maps.settings import ResizeMethod
 
 _CELLS_AT_ONCE = 2**21  # keeps a band's float64 copy in the CPU's cache
 

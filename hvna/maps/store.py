@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from hvna.core.store import Notes, map_arrays, write_arrays
+from hvna.store import Metadata, map_arrays, write_arrays
 
 ReadRows = Callable[[slice | NDArray[np.intp]], NDArray[np.float32]]
 
@@ -21,16 +21,18 @@ _ROWS_AT_ONCE = 128
 class Maps:
     question_ids: list[str]  # sorted, so the rows of all of a run's files line up
     values: NDArray[np.float32]  # [N, S, S]
-    notes: Notes = field(default_factory=dict)  # how they were made; travels on to the results
+    metadata: Metadata = field(
+        default_factory=dict
+    )  # how they were made; travels on to the results
 
     def save(self, path: Path) -> None:
         arrays = {"question_ids": np.array(self.question_ids, np.str_), "maps": self.values}
-        write_arrays(path, "maps", arrays, **self.notes)
+        write_arrays(path, "maps", arrays, **self.metadata)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays, notes = map_arrays(path, "maps")
-        return cls(arrays["question_ids"].tolist(), arrays["maps"], notes)
+        arrays, metadata = map_arrays(path, "maps")
+        return cls(arrays["question_ids"].tolist(), arrays["maps"], metadata)
 
 
 def row_reader(path: Path) -> ReadRows:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hvna.metrics.cells import Floats, paired, rounding_noise
+from hvna.metrics.maps import Floats, paired, rounding_noise
 
 NAMES = ("nss", "auc_fixations", "shuffled_auc")
 
 
 @dataclass(frozen=True)
-class Counts:
+class FixationCounts:
     """Some fixations, as the cells that hold any and how many each holds."""
 
     cells: NDArray[np.intp]
@@ -42,7 +42,7 @@ class RankedMap:
             centred = (values - self._mean) / (high - low)  # squares of tiny values would underflow
             self._deviation = (high - low) * np.sqrt(centred @ centred / len(values))
 
-    def score(self, own: Counts, on_image: Counts) -> tuple[float, float, float]:
+    def score(self, own: FixationCounts, on_image: FixationCounts) -> tuple[float, float, float]:
         """The metrics of `NAMES` for a question's fixations, among all those on its image."""
         if not self._defined or not len(own.cells):
             return np.nan, np.nan, np.nan
@@ -78,8 +78,8 @@ def _scores(
     by_image = np.zeros((groups.max(initial=0) + 1, counts.shape[1]))
     np.add.at(by_image, groups, counts)
 
-    def sparse(row: Floats) -> Counts:
-        return Counts(np.flatnonzero(row), row[row != 0])
+    def sparse(row: Floats) -> FixationCounts:
+        return FixationCounts(np.flatnonzero(row), row[row != 0])
 
     scores = [
         RankedMap(values, everyone).score(sparse(own), sparse(by_image[group]))

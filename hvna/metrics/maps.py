@@ -1,10 +1,79 @@
 """Machine maps against human maps: arrays [N, H, W] in, [N] out, NaN where undefined."""
 
-import numpy as np
+from functools import cached_property
+from typing import Any
 
-from hvna.metrics.cells import Floats, MapsLike, paired, ratio
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
 
 _MIT_EPSILON = 2.2204e-16
+
+
+def rounding_noise(values: NDArray[Any]) -> float:
+    """Values this close are equal. It is relative, so a Gaussian's far tail keeps its order."""
+    return 1e-6 if values.dtype.kind == "f" and values.dtype.itemsize < 8 else 1e-12
+
+
+class Cells:
+    """N maps of C cells. An empty or non-finite map is all NaN, and so is every score of it."""
+
+    def __init__(self, maps: ArrayLike) -> None:
+        array = np.asarray(maps)
+        if array.ndim != 3:
+            raise ValueError(f"maps must have shape [N, H, W], not {list(array.shape)}")
+        self.shape, self.noise = array.shape, rounding_noise(array)
+        count, height, width = array.shape
+        self.values: Floats = array.reshape(count, height * width).astype(np.float64)  # [N, C]
+        self.values[~(np.isfinite(self.values).all(1) & self.values.any(1))] = np.nan
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """[N, C]: the cells below each cell, plus half of its ties: its average rank - 1/2."""
+        order = np.argsort(self.values, axis=1)
+        ascending = np.take_along_axis(self.values, order, axis=1)
+        starts = np.ones(order.shape, bool)  # the places that start a group of tied cells
+        starts[:, 1:] = np.diff(ascending, axis=1) > self.noise * np.abs(ascending[:, 1:])
+        first = np.flatnonzero(starts)
+        tied = np.diff(first, append=starts.size)
+        shared = np.repeat(first % self.values.shape[1] + tied / 2, tied)
+        ranks = np.empty_like(self.values)
+        np.put_along_axis(ranks, order, shared.reshape(order.shape), 1)
+        ranks[np.isnan(self.values[:, 0])] = np.nan
+        return ranks
+
+    @cached_property
+    def standardised(self) -> Floats:
+        """[N, C] z-scores; NaN for a constant map."""
+        spread = np.ptp(self.values, axis=1, keepdims=True)
+        varies = spread > self.noise * np.abs(self.values).max(1, keepdims=True)
+        centred = self.values - self.values.mean(1, keepdims=True)
+        centred /= np.where(varies, spread, np.nan)  # squares of tiny values would underflow
+        scores: Floats = centred / centred.std(1, keepdims=True)
+        return scores
+
+    @cached_property
+    def distribution(self) -> Floats:
+        """[N, C] summing to 1; NaN for a map with negative values."""
+        non_negative = self.values.min(1, keepdims=True) >= 0
+        return ratio(self.values, self.values.sum(1, keepdims=True) * non_negative)
+
+
+# Passing `Cells` lets several metrics share one ranking.
+MapsLike = ArrayLike | Cells
+
+
+def paired(first: MapsLike, second: MapsLike) -> tuple[Cells, Cells]:
+    ours, theirs = (maps if isinstance(maps, Cells) else Cells(maps) for maps in (first, second))
+    if ours.shape != theirs.shape:
+        raise ValueError(f"shapes differ: {list(ours.shape)} and {list(theirs.shape)}")
+    return ours, theirs
+
+
+def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
+    """`top / bottom`, NaN where `bottom` is 0."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
 
 
 def rho(machine: MapsLike, human: MapsLike) -> Floats:

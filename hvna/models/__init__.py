@@ -1,1 +1,1 @@
-"""Models that answer questions and say where they looked."""
+"""The model interface, and all that knows an architecture."""

@@ -1,30 +1,43 @@
-"""A network of ours, with the vocabulary and the features that it reads."""
+"""MCAN or SAN as a `VQAModel`: the network, with its vocabulary and the features that it reads."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hvna.attention import Attention
-from hvna.core.errors import InputError, some
-from hvna.core.params import ExtractParams
-from hvna.device import mixed_precision, to_device
-from hvna.features.store import Stores
-from hvna.models.answering import check_place, word_weights
-from hvna.models.batch import Batch, Output
-from hvna.models.mcan.network import Mcan
-from hvna.models.san import San
-from hvna.models.sources import Trace, needs_layers, read_source
-from hvna.models.vocabulary import Vocabulary
+from hvna.compute import mixed_precision, to_device
+from hvna.data.features.from_images import Extractor
+from hvna.data.features.settings import FeatureKind
+from hvna.data.features.store import ImageFeatures, Stores, Tokens
+from hvna.io import InputError, some
+from hvna.models.base import (
+    Answer,
+    Capabilities,
+    EncodedImage,
+    InputImage,
+    ModelOutput,
+    Sample,
+    require_finite_scores,
+)
+from hvna.models.mcan import SIZES, Mcan, mcan_capabilities
+from hvna.models.packed import Batch
+from hvna.models.san import San, san_capabilities
+from hvna.models.settings import Loss, McanSettings, SanSettings
+from hvna.models.vocabulary import Vocabulary, tokenise
 
-BATCH = 64
-_BLOCK = 4 * BATCH
-_BATCH_WITH_LAYERS = 8  # every head's full matrix is kept: 70 MB a question on 608 cells
+_KINDS: tuple[FeatureKind, ...] = ("region", "grid")  # the order of an image's tokens
+
+
+def planned_capabilities(network: McanSettings | SanSettings) -> Capabilities:
+    """Of a network that is yet to be trained."""
+    if isinstance(network, SanSettings):
+        return san_capabilities(network.layers)
+    return mcan_capabilities(SIZES[network.size])
 
 
 @dataclass(frozen=True)
@@ -32,45 +45,112 @@ class TrainedModel:
     network: Mcan | San
     vocabulary: Vocabulary
     stores: Stores
-    # A predictor of human attention, or a table of `tokens` and `words` by question id.
     priors: Mcan | pd.DataFrame | None = None
-    reading: ExtractParams = field(default_factory=ExtractParams)  # which attention `answer` gives
-    cut_off: ClassVar[tuple[str, ...]] = ()  # it chooses among whole answers
-
-    def __post_init__(self) -> None:
-        check_place(self.reading, *self.layers_and_heads)
-
-    @property
-    def family(self) -> str:
-        return "san" if isinstance(self.network, San) else "mcan"
+    """A predictor of human attention, or a table of `tokens` and `words` by question id."""
+    loss: Loss = "cross_entropy"
+    """What it was trained with, which says how its logits become probabilities."""
+    extractors: Mapping[FeatureKind, Extractor] = field(default_factory=dict)
+    """For the kinds of features that it computes as it goes, and has no store of."""
 
     @property
-    def layers_and_heads(self) -> tuple[int, int]:
-        if isinstance(self.network, San):
-            return self.network.config.layers, 1
-        return self.network.config.size.layers, self.network.config.size.heads
+    def capabilities(self) -> Capabilities:
+        return self.network.capabilities
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def encode_image(self, image: InputImage) -> EncodedImage:
+        kinds = [kind for kind in _KINDS if kind in self.network.config.feature_sizes]
+        parts = {kind: self._features(kind, image) for kind in kinds}
+        boxes = [part.boxes for part in parts.values()]
+        is_region = np.repeat([kind == "region" for kind in kinds], list(map(len, boxes)))
+        return EncodedImage(np.concatenate(boxes), parts, is_region)
+
+    def _features(self, kind: FeatureKind, image: InputImage) -> ImageFeatures:
+        if kind in self.extractors:
+            features, boxes = self.extractors[kind]([image.rgb()])[0]
+            return ImageFeatures(image.image_id, str(image), features, boxes)
+        try:
+            self.stores[kind].require([image.image_id])
+        except InputError as error:
+            raise InputError(
+                f"this model reads stored features, and there are none for image {image.image_id}. "
+                "Give the file of an image of its study."
+            ) from error
+        return self.stores[kind].of_image(image.image_id)
+
+    def generate(self, samples: Sequence[Sample]) -> Sequence[Answer]:
+        return self.forward(samples).answers
+
+    def forward(
+        self,
+        samples: Sequence[Sample],
+        answers: Sequence[Answer] | None = None,
+        token_to_token: bool = False,
+    ) -> ModelOutput:
+        batch = self._batch_of(samples)
+        with mixed_precision(self.device):
+            output: ModelOutput = self.network.eval()(batch, token_to_token)
+        logits = output.class_logits
+        assert logits is not None
+        require_finite_scores(logits, samples)
+        if answers is None:
+            best = logits.argmax(1).tolist()
+            answers = [Answer(self.vocabulary.answers[number], (number,)) for number in best]
+        chosen = torch.tensor([answer.token_ids for answer in answers], device=self.device)
+        log_probs = F.logsigmoid(logits) if self.loss == "bce" else logits.log_softmax(1)
+        return replace(
+            output,
+            word_of_token=[self.vocabulary.word_of_each_token(one.question) for one in samples],
+            answers=answers,
+            log_probs=log_probs.gather(1, chosen)[:, 0],
+            answer_logits=logits.gather(1, chosen)[:, 0],
+        )
+
+    def _batch_of(self, samples: Sequence[Sample]) -> Batch:
+        images, texts = [one.image for one in samples], [one.question for one in samples]
+        kinds = images[0].state
+        tokens = {kind: Tokens.of([image.state[kind] for image in images]) for kind in kinds}
+        whole = self._batch([one.question_id for one in samples], texts, tokens)
+        if all(image.mask is None for image in images):
+            return whole
+        tokens = {kind: Tokens.of([_masked(image, kind) for image in images]) for kind in kinds}
+        masked = Batch(list(map(self.vocabulary.encode, texts)), tokens, self.device)
+        if whole.token_prior is not None:  # the priors stay those of the whole image
+            kept = to_device(np.concatenate(list(map(_kept, images))), self.device)
+            masked.token_prior, masked.word_prior = whole.token_prior[kept], whole.word_prior
+        return masked
+
+    def cautions(self, image_id: str, question: str) -> list[str]:
+        """For someone who asks it about their own image, in their own words."""
+        lines = []
+        if self.stores:
+            lines.append(f"Using the stored features of image {image_id}, and not its pixels.")
+        if unknown := [word for word in tokenise(question) if word not in self.vocabulary.words]:
+            lines.append(f"The model never saw these words in training: {some(unknown, 10)}.")
+        return lines
+
     def require_features(self, questions: pd.DataFrame) -> None:
+        """Fail now, and not hours into a run."""
         for store in self.stores.values():
             store.require(questions["image_id"].unique())
-        if isinstance(self.priors, pd.DataFrame) and (
-            missing := [name for name in questions["question_id"] if name not in self.priors.index]
-        ):
-            raise InputError(
-                f"this model takes its priors from files, and has none for {some(missing)}. "
-                "Only a model trained with prior.source=predictor answers new questions."
-            )
+        if isinstance(self.priors, pd.DataFrame):
+            _given_priors(self.priors, questions["question_id"].tolist())
 
     def batch(self, questions: pd.DataFrame) -> Batch:
-        images, texts = questions["image_id"].tolist(), questions["question"].tolist()
-        tokens = {kind: store.gather(images) for kind, store in self.stores.items()}
+        """Straight from the stores, for training."""
+        image_ids = questions["image_id"].tolist()
+        tokens = {kind: store.gather(image_ids) for kind, store in self.stores.items()}
+        question_ids = questions["question_id"].tolist() if self.priors is not None else []
+        return self._batch(question_ids, questions["question"].tolist(), tokens)
+
+    def _batch(
+        self, question_ids: list[str], texts: list[str], tokens: dict[FeatureKind, Tokens]
+    ) -> Batch:
         batch = Batch(list(map(self.vocabulary.encode, texts)), tokens, self.device)
         if isinstance(self.priors, pd.DataFrame):
-            given = self.priors.loc[questions["question_id"]]
+            given = _given_priors(self.priors, question_ids)
             batch.token_prior, batch.word_prior = self.pack(texts, given)
         elif self.priors is not None:
             batch.token_prior, batch.word_prior = predict_attention(self.priors, batch)
@@ -82,67 +162,28 @@ class TrainedModel:
         tokens = np.concatenate(rows["tokens"].tolist())
         return to_device(tokens, self.device), to_device(np.concatenate(words), self.device)
 
-    def blocks(self, questions: pd.DataFrame) -> list[pd.DataFrame]:
-        return [questions[start : start + _BLOCK] for start in range(0, len(questions), _BLOCK)]
-
-    def predict(self, questions: pd.DataFrame) -> Iterator[str]:
-        """The answers alone, in the order of `questions`."""
-        for _, output in self._forward(questions, keep_layers=False, gradient=False):
-            yield from self._answers(output)
-
-    def answer(self, questions: pd.DataFrame) -> Iterator[tuple[str, Attention]]:
-        """In the order of `questions`."""
-        for answer, (attention,) in self.read_many(questions, [self.reading]):
-            yield answer, attention
-
-    def read_many(
-        self, questions: pd.DataFrame, readings: Sequence[ExtractParams]
-    ) -> Iterator[tuple[str, list[Attention]]]:
-        """`gradient` replaces the weights that the other sources read, so it has to come alone."""
-        gradient = readings[0].source == "gradient"
-        traced = self._trace(questions, any(map(needs_layers, readings)), gradient)
-        for question_id, text, (answer, trace, boxes, is_region) in zip(
-            questions["question_id"], questions["question"], traced, strict=True
-        ):
-            words, places, each = text.split(), self.vocabulary.word_of_each_token(text), []
-            for reading in readings:
-                weights, by_token = (part.numpy() for part in read_source(trace, reading))
-                by_word = word_weights(by_token, places, len(words))
-                each.append(Attention(question_id, None, weights, boxes, is_region, words, by_word))
-            yield answer, each
-
-    def _trace(
-        self, questions: pd.DataFrame, keep_layers: bool, gradient: bool
-    ) -> Iterator[tuple[str, Trace, NDArray[np.float64], NDArray[np.bool_]]]:
-        """Each question's answer and trace, and its tokens' boxes and kinds."""
-        for batch, output in self._forward(questions, keep_layers, gradient):
-            ends = batch.tokens.lengths.cumsum()[:-1]
-            places = np.split(batch.boxes, ends), np.split(batch.is_region, ends)
-            traces = Trace.split(output, batch, gradient)
-            yield from zip(self._answers(output), traces, *places, strict=True)
-
-    def _forward(
-        self, questions: pd.DataFrame, keep_layers: bool, gradient: bool
-    ) -> Iterator[tuple[Batch, Output]]:
-        self.require_features(questions)
-        self.network.eval()
-        step = _BATCH_WITH_LAYERS if keep_layers or gradient else BATCH
-        for start in range(0, len(questions), step):
-            batch = self.batch(questions.iloc[start : start + step])
-            with torch.set_grad_enabled(gradient), mixed_precision(self.device):
-                output = self.network(batch, keep_layers)
-            yield batch, output
-
-    def _answers(self, output: Output) -> list[str]:
-        if not output.logits.isfinite().all():
-            raise InputError(
-                "the model's answer scores are not finite. Check its weights, or lower train.rate."
-            )
-        return [self.vocabulary.answers[at] for at in output.logits.argmax(1).tolist()]
-
 
 @torch.no_grad()
 def predict_attention(predictor: Mcan, batch: Batch) -> tuple[Tensor, Tensor]:
     """[T] and [W]."""
     output = predictor.eval()(batch)
-    return output.tokens.values, output.words.values
+    return output.image.layers[-1], output.words.layers[-1]
+
+
+def _given_priors(priors: pd.DataFrame, question_ids: list[str]) -> pd.DataFrame:
+    if missing := [name or "a new question" for name in question_ids if name not in priors.index]:
+        raise InputError(
+            f"this model takes its priors from files, and has none for {some(missing)}. Only a "
+            "model trained with prior.source=predictor answers new questions, as contrast needs."
+        )
+    return priors.loc[question_ids]
+
+
+def _kept(image: EncodedImage) -> NDArray[np.bool_]:
+    return np.ones(len(image.boxes), bool) if image.mask is None else image.mask
+
+
+def _masked(image: EncodedImage, kind: FeatureKind) -> ImageFeatures:
+    whole: ImageFeatures = image.state[kind]
+    rows = _kept(image)[image.is_region == (kind == "region")]
+    return replace(whole, features=whole.features[rows], boxes=whole.boxes[rows])

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hvna.metrics.accuracy import majority
+from hvna.data.questions import majority
 
 _SPECIAL = ("PAD", "UNK", "CLS")  # upper case, so no token can collide with them
 _UNKNOWN = 1

@@ -1,1 +1,1 @@
-"""Results as files and as text."""
+"""Results as text, figures and pages."""

@@ -6,15 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from hvna.core.files import write_json
-from hvna.core.preset import Rules
-from hvna.core.store import write_table
-from hvna.datasets.questions import AnswerKey
-from hvna.datasets.readers import read_loose_key
-from hvna.datasets.submissions import check_submission, read_submission
-from hvna.metrics.accuracy import majority
-from hvna.metrics.grading import accuracy_interval, grade, graded_answers
+from hvna.analysis.accuracy import accuracy_interval, grade, graded_answers
+from hvna.analysis.settings import Rules
+from hvna.data.question_formats import read_loose_key
+from hvna.data.questions import AnswerKey, majority
+from hvna.data.submissions import check_submission, read_submission
+from hvna.io import write_json
 from hvna.report.cautions import describe_overall
+from hvna.store import write_table
 
 _IN_THE_FIRST_LINE = ("overall", "questions", "rules", "tidied_as_llava", "overall_in_lower_case")
 
@@ -45,12 +44,12 @@ def write_grades(
     rules: Rules | None,
     questions: pd.DataFrame,
     scored: pd.DataFrame,
-    **notes: bool,
+    **flags: bool,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The accuracy on the predicted `questions`, and `scored` with each one's answers and grade."""
     key = key.only(predictions)
     grades = grade(key, predictions, rules)
-    accuracy = grades.summary | accuracy_interval(grades, questions) | notes
+    accuracy = grades.summary | accuracy_interval(grades, questions) | flags
     write_table(folder / "answers.parquet", "answers", graded_answers(key, grades, questions))
     write_json(folder / "accuracy.json", accuracy)
     return accuracy, scored.drop(columns="answers").assign(

@@ -1,15 +1,54 @@
-"""Sentences that go wherever an accuracy or a leak is shown."""
+"""Sentences on what was read and left out, and cautions that go with a result."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+from hvna.analysis.run_info import FilesRead, GazeInfo, RunInfo
+from hvna.models.info import ModelInfo
+from hvna.report.text_tables import counted, listed
+from hvna.store import Metadata
 
 UNKNOWN_IMAGES = (
     "Caution: each question counts as an image of its own, so intervals are too narrow if images "
     "repeat. Give `hvna score` the --questions."
 )
+NO_GAZE = "The study has no gaze, so there is no verdict on attention."
 _PUBLISHED_WEIGHTS = (
     "Caution: the published OpenVQA and mcan-vqa weights were trained on val, the split that the "
     "gaze questions come from. If this checkpoint is one of them, these are training scores."
 )
+
+_OF_FIXATIONS = {
+    "of_other_questions": "on questions that are not scored",
+    "fixations_off_image": "off the image",
+    "fixations_incomplete": "with no position or no duration",
+}
+_OF_FILES = ("files_not_read", "files_not_maps")
+# Reasons whose names do not explain themselves.
+_WHY = {
+    "questions_kept_for_teaching": "questions outside the hold-out, kept for supervision.",
+    "maps_of_training_questions": "human maps of training questions, which are never scored.",
+    "maps_without_question": "human maps whose question is not in the study.",
+    "questions_without_gaze": "questions with no gaze. They count towards accuracy only.",
+    "predictions_not_graded": "answers that the evaluation split has no key for.",
+    "fixations_incomplete": "fixations with no position or no duration.",
+    "fixations_off_image": "fixations outside their image.",
+    "empty_viewings": "viewings with no attention on the image.",
+    "bad_trials": "trials that are empty, or whose positions and times differ in number.",
+    "repeated_samples": "tracker samples that repeat their fixation.",
+    "rows_of_other_events": "rows of saccades, blinks and other events that are not fixations.",
+    "rows_marked_invalid": "rows that the tracker marks as invalid or as off the surface.",
+    "rows_without_question_id": "fixations between the trials.",
+    "fixations_between_images": "fixations before or after their trial's image was shown.",
+    "rows_of_other_eye": "rows of the second eye, where both were recorded.",
+    "files_not_read": "files beside the gaze that hold no fixations.",
+    "questions_without_features": "training questions whose image the VGG file leaves out.",
+    "files_not_maps": "files among the maps that are not named as one.",
+    "reading_of_another_text": "questions whose words on screen were not the model's.",
+    "teaching_empty_maps": "maps for supervision that are empty on the model's tokens.",
+    "questions_without_edges": "questions whose image is missing or blank, for the edges only.",
+    "empty_priors": "priors that are empty, and so count as flat.",
+}
 
 
 def name_rules(rules: str) -> str:
@@ -17,12 +56,15 @@ def name_rules(rules: str) -> str:
     return owners.get(rules, f"VQA's {rules}") + " rules"
 
 
-def describe_pretraining(model: dict[str, Any]) -> list[str]:
-    if "training_data" not in model:
+def describe_pretraining(model: ModelInfo | None) -> list[str]:
+    """What the model may have seen, where this study did not train it."""
+    if model and model.from_another_study and model.overlap is None:
+        return ["Caution: the model's folder does not say which images it was trained on."]
+    if model is None or model.training_data is None:
         return []
     return [
-        f"Caution: {model['name']} may have been trained on these questions or images, as such "
-        f"models often are on VQA v2 val and Visual Genome. {model['training_data']}"
+        f"Caution: {model.title} may have been trained on these questions or images, as such "
+        f"models often are on VQA v2 val and Visual Genome. {model.training_data}".rstrip()
     ]
 
 
@@ -60,12 +102,12 @@ def describe_overall(accuracy: dict[str, Any]) -> str:
     return text
 
 
-def describe_cut_off(run: dict[str, Any]) -> list[str]:
-    if not (count := run.get("answers_cut_off")):
+def describe_cut_off(run: RunInfo) -> list[str]:
+    if not (run.answers_cut_off and run.extract):
         return []
     return [
-        f"Caution: {count:,} of the model's answers reached extract.max_tokens "
-        f"({run['extract']['max_tokens']}) and were cut off there."
+        f"Caution: {run.answers_cut_off:,} of the model's answers reached extract.max_tokens "
+        f"({run.extract.max_tokens}) and were cut off there."
     ]
 
 
@@ -77,3 +119,48 @@ def describe_leak(leak: dict[str, Any]) -> list[str]:
             "questions, are also trained on."
         )
     return lines
+
+
+def describe_reading(gaze: GazeInfo | None, left_out: Mapping[str, int]) -> list[str]:
+    read, lines, told = gaze.read if gaze else None, [], set[str]()
+    if gaze and read:
+        lines.append(_what_was_read(read, gaze.weighted_by_duration))
+    if read and read.fixations:
+        counts = {**left_out, "of_other_questions": read.of_other_questions}
+        lost = {why: counts.get(key, 0) for key, why in _OF_FIXATIONS.items()}
+        parts = [f"{count:,} {why}" for why, count in lost.items() if count]
+        if read.other_questions:
+            parts[0] += f" ({read.other_questions})"
+        total, told = sum(lost.values()), set(_OF_FIXATIONS)
+        share = f"{total:,} of those fixations ({total / read.fixations:.1%}): {listed(parts)}"
+        lines.append(f"Left out {share}." if total else "All of those fixations are used.")
+    if read and read.taken_to_fill_screen:
+        lines.append("Each image is taken to have filled the screen; if not, set gaze.shown.")
+    for reason, count in left_out.items():
+        if count and reason not in told:
+            names = f" ({read.unread})" if reason in _OF_FILES and read and read.unread else ""
+            words = reason.replace("teaching", "supervision").replace("_", " ")
+            lines.append(f"Left out, {words}: {count:,}{names}.")
+    return lines
+
+
+def _what_was_read(read: FilesRead, weighted_by_duration: bool) -> str:
+    trackers = [name for name in read.formats if name != "table"]
+    files = counted(read.files, "gaze file") + (f" ({listed(trackers)})" if trackers else "")
+    if read.fixations is None:
+        return f"Read {files} of maps."
+    weights = "Durations weight the fixations in the maps"
+    if not weighted_by_duration:
+        weights = "No durations are used, so every fixation weighs the same"
+    found = f"{counted(read.fixations, 'fixation')} of {counted(read.viewers, 'viewer')}"
+    return f"Read {files}: {found}. {weights}."
+
+
+def explain_left_out(metrics: Metadata) -> Iterator[tuple[int, str]]:
+    for reason, count in metrics.get("left_out", {}).items():
+        yield count, _WHY.get(reason, f"{reason.replace('_', ' ')}.")
+    for key, count in metrics.get("image", {}).items():
+        if key == "undefined" and count:
+            yield count, "questions have no score, since the model's or the human map is empty."
+        elif key.startswith("undefined_"):
+            yield count, f"questions have no {key.partition('_')[2]}, since a map is constant."

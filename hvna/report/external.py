@@ -11,25 +11,27 @@ from pathlib import Path
 
 import pandas as pd
 
-from hvna.core.errors import InputError, some
-from hvna.core.files import files_under, plain_suffix
-from hvna.core.params import RemapParams, ResizeParams
-from hvna.core.preset import GazeSettings, Rules
-from hvna.core.store import Notes
-from hvna.datasets.images import Images, describe_images, find_image_files
-from hvna.datasets.readers import read_loose_key, read_loose_questions
-from hvna.datasets.submissions import check_submission, read_submission
-from hvna.gaze.exports import FIXATION_SUFFIXES
-from hvna.gaze.map_files import MAP_SUFFIXES, MapFolder
-from hvna.gaze.readers import open_gaze, read_gaze
-from hvna.gaze.source import Gaze, common_ids, image_sizes
+from hvna.analysis.evaluation import Evidence, evaluate
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import RunMaps
+from hvna.analysis.settings import Rules
+from hvna.data.gaze.exports import FIXATION_SUFFIXES
+from hvna.data.gaze.formats import open_gaze, read_gaze
+from hvna.data.gaze.map_files import MAP_SUFFIXES, MapFolder
+from hvna.data.gaze.settings import GazeSettings
+from hvna.data.gaze.source import Gaze, common_ids
+from hvna.data.images import Images, describe_images, find_image_files, image_sizes
+from hvna.data.question_formats import read_loose_key, read_loose_questions
+from hvna.data.submissions import check_submission, read_submission
+from hvna.io import InputError, files_under, plain_suffix, some
+from hvna.maps.edges import edge_maps
 from hvna.maps.resize import resize
+from hvna.maps.settings import RemapSettings, ResizeSettings
 from hvna.maps.store import GRID, row_reader
-from hvna.metrics.edges import edge_maps
-from hvna.metrics.evaluation import Evidence, evaluate
 from hvna.report.accuracy import write_grades
+from hvna.report.publishing import publishing, written_before
 from hvna.report.results import write_results
-from hvna.report.shown_maps import RunMaps
+from hvna.store import Metadata
 
 
 @dataclass(frozen=True)
@@ -58,27 +60,49 @@ def gaze_format(human: Path) -> str:
     return "maps" if human.is_dir() and maps >= tables else "table"
 
 
-def score_folder(inputs: Inputs, out: Path, name: str | None, answers: Answers | None) -> str:
-    """Writes the results into `out`, and returns the verdict's text."""
+def score_and_publish(
+    inputs: Inputs, answers: Answers | None, name: str | None, out: Path, report: bool
+) -> str:
+    """All of `hvna score`. Returns the verdict's text."""
+    report = report or "index.html" in written_before(out)  # which would now be wrong
+    with publishing(out) as scratch:
+        verdict = _score_folder(inputs, scratch, name, answers)
+        if report:
+            from hvna.report.page.run_page import write_run_page  # matplotlib is slow to load
+
+            write_run_page(scratch, inputs.images)
+    return verdict
+
+
+def answers_to_grade(
+    predictions: Path | None, annotations: Path | None, questions: Path | None, rules: Rules | None
+) -> Answers | None:
+    if predictions and questions:
+        return Answers(predictions, annotations or questions, rules)
+    if predictions or annotations or rules:
+        raise InputError("grading needs both --predictions and --questions. Add them.")
+    return None
+
+
+def _score_folder(inputs: Inputs, out: Path, name: str | None, answers: Answers | None) -> str:
     accuracy = None
     with open_evidence(inputs) as (evidence, gaze, left_out):
         if answers:
             accuracy, scored = _grade(answers, inputs, evidence.questions, out, left_out)
             evidence = replace(evidence, questions=scored)
         scores, maps = evaluate(evidence), RunMaps.of(evidence)
-    run = {
-        "name": name or inputs.machine.resolve().name,
-        "gaze": gaze,
-        "resize": evidence.resizing.model_dump(),
-        "images_known": bool(inputs.questions),
-    }
+    run = RunInfo(name=name or inputs.machine.resolve().name).updated(
+        gaze=gaze,
+        resize=evidence.resizing.model_dump(),
+        images_known=bool(inputs.questions),
+    )
     maps.save(out / "maps.npz")
     return write_results(out, scores, left_out, run, accuracy)
 
 
 def _grade(
     answers: Answers, inputs: Inputs, scored: pd.DataFrame, out: Path, left_out: dict[str, int]
-) -> tuple[Notes, pd.DataFrame]:
+) -> tuple[Metadata, pd.DataFrame]:
     """Every predicted question that has an answer is graded, and every scored one must be."""
     assert inputs.questions
     questions = read_loose_questions(inputs.questions, inputs.images)
@@ -92,12 +116,12 @@ def _grade(
     scored = scored.assign(answers=[given.get(one, []) for one in scored["question_id"]])
     left_out["predictions_not_graded"] = len(predictions.keys() - given.keys())
     left_out["questions_without_prediction"] = len(given.keys() - predictions.keys())
-    notes = {"tidied_as_llava": True} if submission.is_llava else {}
-    return write_grades(out, key, predictions, answers.rules, questions, scored, **notes)
+    flags = {"tidied_as_llava": True} if submission.is_llava else {}
+    return write_grades(out, key, predictions, answers.rules, questions, scored, **flags)
 
 
 @contextmanager
-def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Notes, dict[str, int]]]:
+def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Metadata, dict[str, int]]]:
     """What there is to score, how the gaze's maps were made, and counts of what was left out."""
     folder, size = inputs.images, inputs.size
     if inputs.gaze.format == "table" and not (folder and inputs.questions):
@@ -121,8 +145,8 @@ def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Notes, dict[str, i
         return describe_images(folder, table["image_id"]) if folder else {}
 
     # The verdict and fixation metrics need finer maps. A multiple of `size` resizes to it exactly.
-    times = max(math.ceil(GRID / size), RemapParams().size // size if theirs.in_pixels else 1)
-    fine, resizing = size * times, ResizeParams(size=size)
+    times = max(math.ceil(GRID / size), RemapSettings().size // size if theirs.in_pixels else 1)
+    fine, resizing = size * times, ResizeSettings(size=size)
     with tempfile.TemporaryDirectory() as scratch:
         paths = {side: Path(scratch) / f"{side}.npz" for side in ("human", "image")}
 
@@ -151,7 +175,7 @@ def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Notes, dict[str, i
             "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
             **Counter(gaze.left_out) + Counter(attention.left_out),
         }
-        yield evidence, gaze.maps.notes, left_out
+        yield evidence, gaze.maps.metadata, left_out
 
 
 def _scored_questions(

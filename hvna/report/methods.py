@@ -1,9 +1,10 @@
 """What a run was, in words: its name, one line, and a methods paragraph for a paper."""
 
-from hvna.core.store import Notes
+from hvna.analysis.run_info import Counts, ExtractInfo, GazeInfo, RunInfo
+from hvna.analysis.statistics import REFIT_BITS, REFIT_FACTOR
 from hvna.maps.store import GRID
-from hvna.metrics.catalogue import MIN_IMAGES
-from hvna.metrics.statistics import REFIT_BITS, REFIT_FACTOR
+from hvna.metrics import MIN_IMAGES
+from hvna.models.info import ModelInfo, PriorInfo, SupervisionInfo, TrainingLength
 from hvna.report.text_tables import counted, listed
 
 _MODES = {
@@ -11,242 +12,244 @@ _MODES = {
     "finetune": "by fine-tuning",
     "gaze_only": "as its only training",
 }
-_UNTOLD = "cannot tell"
-_ORIGINS = {"air_d": "AiR-D", "mhug": "VQA-MHUG", "hat": "VQA-HAT"}
+_CONTROLS = {
+    "predicts_gaze": "its own maps of other images",
+    "depends_on_question": "its maps of the image's other questions",
+    "beyond_edges": "the size of the image's brightness gradient",
+}
 
 
-def has_information_gain(notes: Notes) -> bool:
-    """Results that hvna 0.2.0 stored have none."""
-    return "calibration" in notes
+def name_model(run: RunInfo) -> str:
+    return run.model.title if run.model else run.name or "the model"
 
 
-def name_model(notes: Notes) -> str:
-    if "model" not in notes:
-        return str(notes.get("name", "the model"))
-    model, name = notes["model"], str(notes["model"]["name"])
-    if name in ("mcan", "san"):
-        return name.upper()
-    # A folder's path is the user's own business, and the page is sent to others.
-    return name if model.get("revision") else name.rstrip("/").split("/")[-1]
+def name_attention(run: RunInfo) -> str:
+    if run.model:
+        return f"{run.model.title}'s attention"
+    return f"the attention in “{run.name}”" if run.name else "the model's attention"
 
 
-def name_attention(notes: Notes) -> str:
-    if "model" in notes:
-        return f"{name_model(notes)}'s attention"
-    return f"the attention in “{notes['name']}”" if "name" in notes else "the model's attention"
+def name_gaze(simulated: bool) -> str:
+    return "simulated gaze" if simulated else "human attention"
 
 
-def name_gaze(notes: Notes) -> str:
-    return "simulated gaze" if notes["gaze"].get("simulated") else "human attention"
-
-
-def describe_model(notes: Notes) -> str:
+def describe_model(run: RunInfo) -> str:
     """The model and how its maps were read, but not its supervision."""
-    if "extract" not in notes:
-        return f"{name_model(notes)}; method: maps read from files"
-    features = listed(notes["model"].get("features", ()))
-    model = f"{_with_size(notes)} on {features} features" if features else name_model(notes)
-    kernel = f", {_kernel(notes)}" if _kernel(notes) else ""
-    return f"{model}; method: {notes['extract']['source']}{_place(notes)}{kernel}"
+    if not (run.model and run.extract):
+        return f"{name_model(run)}; method: maps read from files"
+    model = _with_size(run.model)
+    if run.model.features:
+        model += f" on {listed(run.model.features)} features"
+    if not run.gaze:
+        return model
+    kernel = f", {_kernel(run)}" if _kernel(run) else ""
+    return f"{model}; method: {run.extract.source}{_layer_and_head(run.extract)}{kernel}"
 
 
-def describe_run(notes: Notes) -> str:
+def describe_run(run: RunInfo) -> str:
     """One line that names the model, the method, the supervision and the blur."""
-    parts = [f"Model: {describe_model(notes)}", f"supervision: {_supervision_in_short(notes)}"]
-    blur = describe_blur(notes["gaze"])
-    if (fit := notes.get("calibration")) and fit["gamma"]:
-        blur += f", and {fit['blur']:g} of {GRID} cells fitted to the model's maps"
-    return f"{'; '.join(parts)}; blur: {blur}."
+    start = f"Model: {describe_model(run)}; supervision: {_supervision_in_short(run.model)}"
+    if not run.gaze:
+        return f"{start}."
+    blur = describe_blur(run.gaze)
+    if run.calibration and run.calibration.gamma:
+        blur += f", and {run.calibration.blur:g} of {GRID} cells fitted to the model's maps"
+    return f"{start}; blur: {blur}."
 
 
-def describe_blur(gaze: Notes) -> str:
+def describe_counts(counts: Counts) -> str:
+    return f"{counted(counts.questions, 'question')} on {counted(counts.images, 'image')}"
+
+
+def describe_blur(gaze: GazeInfo) -> str:
     return f"{_blur(gaze)} on the gaze" if _blur(gaze) else "the gaze maps' own"
 
 
-def _supervision_in_short(notes: Notes) -> str:
-    if "model" not in notes:
+def _supervision_in_short(model: ModelInfo | None) -> str:
+    if model is None:
         return "unknown"
-    model, parts = notes["model"], []
-    supervision = model.get("supervision", {})
-    if supervision.get("mode", "none") != "none":
-        weight = supervision["weight"]
-        parts.append(f"{supervision['mode']} with {_targets(supervision)}, weight {weight:g}")
-    if "prior" in model:
-        parts.append(f"priors from {_prior_origin(model)}")
+    parts = []
+    if supervised := model.supervised:
+        parts.append(f"{supervised.mode} with {_targets(supervised)}, weight {supervised.weight:g}")
+    if model.prior:
+        parts.append(f"priors from {_prior_origin(model.prior, model.supervision)}")
     return listed(parts) or "none"
 
 
-def _with_size(notes: Notes) -> str:
-    mcan = notes["model"].get("mcan")
-    return name_model(notes) + (f"-{mcan['size']}" if mcan else "")
+def _with_size(model: ModelInfo) -> str:
+    return f"{model.title}-{model.mcan.size}" if model.mcan else model.title
 
 
-def _targets(supervision: Notes) -> str:
-    if supervision["target"] != "human":
-        return f"{supervision['target']} control maps"
-    return "maps of simulated gaze" if supervision.get("simulated") else "maps of human attention"
+def _targets(supervision: SupervisionInfo) -> str:
+    if supervision.target != "human":
+        return f"{supervision.target} control maps"
+    return f"maps of {name_gaze(supervision.simulated)}"
 
 
-def _prior_origin(model: Notes) -> str:
-    if model["prior"]["source"] == "files":
-        return "files"
-    return f"a predictor trained on {_targets(model['supervision'])}"
+def _prior_origin(prior: PriorInfo, supervision: SupervisionInfo | None) -> str:
+    if prior.source == "predictor" and supervision:
+        return f"a predictor trained on {_targets(supervision)}"
+    return prior.source
 
 
-def _place(notes: Notes) -> str:
-    reading, is_ours = notes["extract"], "features" in notes["model"]
-    if is_ours and reading["source"] in ("reduction", "rollout", "gradient"):
+def _layer_and_head(extract: ExtractInfo) -> str:
+    if not extract.has_layers:
         return ""
-    layer = {"mean": "mean of layers", "last": "last layer"}.get(reading["layer"])
-    head = "mean of heads" if reading["head"] == "mean" else f"head {reading['head']}"
-    return f" ({layer or 'layer ' + str(reading['layer'])}, {head})"
+    words = {"mean": "mean of layers", "last": "last layer"}
+    layer = words.get(str(extract.layer), f"layer {extract.layer}")
+    head = "mean of heads" if extract.head == "mean" else f"head {extract.head}"
+    return f" ({layer}, {head})"
 
 
-def _kernel(notes: Notes) -> str:
-    remap = notes["remap"]
-    if "region" not in notes["model"].get("features", {}):
+def _kernel(run: RunInfo) -> str:
+    if not (run.remap and run.model and "region" in (run.model.features or ())):
         return ""
-    if remap["kernel"] == "gaussian":
-        return f"regions as Gaussians of sigma {remap['sigma']:g} pixels"
-    return f"each region's weight {'added' if remap['fill'] == 'add' else 'spread'} over its box"
+    if run.remap.kernel == "gaussian":
+        return f"regions as Gaussians of sigma {run.remap.sigma:g} pixels"
+    return f"each region's weight {'added' if run.remap.fill == 'add' else 'spread'} over its box"
 
 
-def _blur(gaze: Notes) -> str:
-    if "blur_degrees" in gaze:
-        return f"sigma {gaze['blur_degrees']:.2g} degrees"
-    return f"sigma {gaze['blur']:g} pixels" if "blur" in gaze else ""
+def _blur(gaze: GazeInfo) -> str:
+    if gaze.blur_degrees:
+        return f"sigma {gaze.blur_degrees:.2g} degrees"
+    return f"sigma {gaze.blur:g} pixels" if gaze.blur else ""
 
 
-def methods(notes: Notes) -> str:
-    sentences = [*_model(notes), _attention(notes), *_study(notes), _gaze(notes), *_scores(notes)]
-    if versions := notes.get("versions"):
-        sentences.append(f"Software: {', '.join(' '.join(pair) for pair in versions.items())}.")
+def methods(run: RunInfo) -> str:
+    sentences = _model(run.model, run.extract) if run.model and run.extract else []
+    if run.gaze:
+        sentences += [_attention(run), *_study(run), _gaze(run.gaze, run.counts), *_scores(run)]
+    if run.versions:
+        sentences.append(f"Software: {', '.join(' '.join(pair) for pair in run.versions.items())}.")
     return " ".join(sentences)
 
 
-def _model(notes: Notes) -> list[str]:
-    if not (model := notes.get("model")):
-        return []
-    if "features" not in model:
-        revision = f" at revision {model['revision']}" if model["revision"] else ""
-        asked = notes["extract"].get("instruction") if model.get("family") != "BLIP" else None
-        instructed = f", with the instruction “{asked}”" if asked else ""
-        precision = model.get("dtype", "float32")
-        if "base" in model:
-            revision += f", a LoRA adapter merged into {name_model({'model': model['base']})},"
-        return [f"{name_model(notes)}{revision} answered greedily in {precision}{instructed}."]
-    layers = f" with {counted(model['san']['layers'], 'attention layer')}" if "san" in model else ""
-    sentences = [f"{_with_size(notes)}{layers} read {listed(model['features'])} features."]
-    if train := model.get("train"):
-        glove = f", from the word vectors in {model['glove']}" if model.get("glove") else ""
+def _model(model: ModelInfo, extract: ExtractInfo) -> list[str]:
+    if model.features:
+        return _network(model, listed(model.features))
+    if not model.dtype:
+        return [f"The answers came from {model.title}."]
+    name = f"{model.title} at revision {model.revision}" if model.revision else model.title
+    if model.base:
+        name += f", a LoRA adapter merged into {model.base.title},"
+    instruction = f", with the instruction “{extract.instruction}”" if extract.instruction else ""
+    return [f"{name} answered greedily in {model.dtype}{instruction}."]
+
+
+def _network(model: ModelInfo, features: str) -> list[str]:
+    layers = f" with {counted(model.san.layers, 'attention layer')}" if model.san else ""
+    sentences = [f"{_with_size(model)}{layers} read {features} features."]
+    if train := model.train:
+        where = " in another study" if model.from_another_study else ""
+        glove = f", from the word vectors in {model.glove}" if model.glove else ""
         sentences.append(
-            f"It was trained for {_length(model.get('trained'), train)} with Adam (learning rate "
-            f"up to {train['rate']:g}, batches of {train['batch_size']}, "
-            f"{train['loss'].replace('_', '-')} loss, seed {model['seed']}){glove}."
+            f"It was trained{where} for {_length(model.trained, train.epochs, train.max_steps)} "
+            f"with Adam (learning rate up to {train.rate:g}, batches of {train.batch_size}, "
+            f"{train.loss.replace('_', '-')} loss, seed {model.seed}){glove}."
         )
     else:
-        sentences.append(f"Its weights came from {model['checkpoint']}.")
-    if (supervision := model.get("supervision", {})).get("mode", "none") != "none":
-        sentences.append(_supervision(supervision, model))
-    if "prior" in model:
-        sentences.append(f"Priors from {_prior_origin(model)} entered its self-attention.")
+        sentences.append(f"Its weights came from {model.checkpoint}.")
+    if model.supervised:
+        sentences.append(_supervision(model.supervised, model))
+    if model.prior:
+        origin = _prior_origin(model.prior, model.supervision)
+        sentences.append(f"Priors from {origin} entered its self-attention.")
     return sentences
 
 
-def _length(ran: Notes | None, train: Notes) -> str:
+def _length(ran: TrainingLength | None, epochs: int, max_steps: int | None) -> str:
     """What `ran`, where that was recorded, and else the settings that limited it."""
-    limit = train.get("max_steps")
-    if not ran:
-        epochs = counted(train["epochs"], "epoch")
-        return f"{epochs} or {counted(limit, 'step')}, whichever came first," if limit else epochs
-    steps = counted(ran["steps"], "step")
-    return steps if ran["steps"] == limit else f"{counted(ran['epochs'], 'epoch')} ({steps})"
+    if ran:
+        steps = counted(ran.steps, "step")
+        return steps if ran.steps == max_steps else f"{counted(ran.epochs, 'epoch')} ({steps})"
+    if max_steps:
+        return f"{counted(epochs, 'epoch')} or {counted(max_steps, 'step')}, whichever came first,"
+    return counted(epochs, "epoch")
 
 
-def _supervision(supervision: Notes, model: Notes) -> str:
-    how = _MODES[supervision["mode"]]
-    if supervision["mode"] == "finetune":
-        train = model.get("train", {}) | {"epochs": supervision["finetune_epochs"]}
-        how += f" for {_length(model.get('finetuned'), train)}"
-        how += f" at {supervision['finetune_rate']:g} times the learning rate"
-    if not supervision["weight"]:
+def _supervision(supervision: SupervisionInfo, model: ModelInfo) -> str:
+    how = _MODES[supervision.mode]
+    if supervision.mode == "finetune":
+        max_steps = model.train.max_steps if model.train else None
+        how += f" for {_length(model.finetuned, supervision.finetune_epochs, max_steps)}"
+        how += f" at {supervision.finetune_rate:g} times the learning rate"
+    if not supervision.weight:
         return (
-            f"As a control, it learnt the answers of {supervision['questions']:,} questions that "
+            f"As a control, it learnt the answers of {supervision.questions:,} questions that "
             f"have gaze {how}, with no loss on its attention."
         )
-    extended = ", and a predictor's for the other questions," if supervision["extend"] else ""
+    extended = ", and a predictor's for the other questions," if supervision.extend else ""
     return (
-        f"Its attention was supervised with {supervision['questions']:,} {_targets(supervision)}"
-        f"{extended} {how}, with KL weight {supervision['weight']:g}."
+        f"Its attention was supervised with {supervision.questions:,} {_targets(supervision)}"
+        f"{extended} {how}, with KL weight {supervision.weight:g}."
     )
 
 
-def _attention(notes: Notes) -> str:
-    if "extract" not in notes:
+def _attention(run: RunInfo) -> str:
+    if not (run.extract and run.remap):
         return "The machine's maps were read from files."
-    reading, size = notes["extract"], notes["remap"]["size"]
-    is_contrast = reading["source"] == "contrast"
-    neutral = f", divided by that for “{reading.get('neutral')}”," if is_contrast else ""
-    kernel = f", with {_kernel(notes)}" if _kernel(notes) else ""
+    neutral = f", divided by that for “{run.extract.neutral}”," if run.extract.neutral else ""
+    kernel = f", with {_kernel(run)}" if _kernel(run) else ""
     return (
-        f"Its {reading['source']} attention{_place(notes)}{neutral} was rendered at "
-        f"{size}x{size} cells{kernel}."
+        f"Its {run.extract.source} attention{_layer_and_head(run.extract)}{neutral} was rendered "
+        f"at {run.remap.size}x{run.remap.size} cells{kernel}."
     )
 
 
-def _study(notes: Notes) -> list[str]:
+def _study(run: RunInfo) -> list[str]:
     sentences = []
-    if counts := notes.get("counts"):
-        scored = counted(counts["questions"], "question")
-        if notes.get("images_known", True):
-            scored += f" on {counted(counts['images'], 'image')}"
+    if counts := run.counts:
+        scored = counted(counts.questions, "question")
+        if run.images_known:
+            scored += f" on {counted(counts.images, 'image')}"
         else:
             scored += ", each taken to be on an image of its own"
-        if "fixations" in counts:
-            scored += f", with {counted(counts['fixations'], 'fixation')} of "
-            scored += f"{counted(counts['viewers'], 'viewer')} (a median of "
-            scored += f"{counts['median_viewers']:g} a question)"
-        elif "median_viewers" in counts:
-            scored += f", with the maps of a median of {counts['median_viewers']:g} viewers each"
+        if counts.fixations and counts.viewers:
+            scored += f", with {counted(counts.fixations, 'fixation')} of "
+            scored += f"{counted(counts.viewers, 'viewer')} (a median of "
+            scored += f"{counts.median_viewers:g} a question)"
+        elif counts.median_viewers:
+            scored += f", with the maps of a median of {counts.median_viewers:g} viewers each"
         else:
             scored += "; the files do not say how many viewers there were"
         sentences.append(f"The scores cover {scored}.")
-    if size := notes.get("holdout", {}).get("size"):
+    if run.holdout and (size := run.holdout.size):
         amount = f"{size:.0%} of the images with gaze"
         if size >= 1:
             amount = f"the images of about {size:,} questions with gaze, or fewer in a small study"
-        sentences.append(f"The hold-out (seed {notes['holdout']['seed']}) took {amount}.")
+        sentences.append(f"The hold-out (seed {run.holdout.seed}) took {amount}.")
     return sentences
 
 
-def _gaze(notes: Notes) -> str:
-    gaze, counts = notes["gaze"], notes.get("counts", {})
+def _gaze(gaze: GazeInfo, counts: Counts | None) -> str:
     if _blur(gaze):
         made = f"were made from fixations, blurred with {_blur(gaze)}"
-        made += " and weighted by duration" if gaze["weighted_by_duration"] else ""
+        made += " and weighted by duration" if gaze.weighted_by_duration else ""
         made += ", with each viewer weighing the same"
-    elif "median_viewers" in counts:
+    elif counts and counts.median_viewers:
         made = "were averaged over viewers, with each weighing the same"
     else:
         made = "were read from files"
-    if origin := _ORIGINS.get(gaze.get("format")):
-        subset = f" ({gaze['subset']})" if gaze.get("subset") else ""
-        made = f"came from {origin}{subset} and {made}"
-    return f"Maps of {name_gaze(notes)} {made}."
+    if gaze.data_set:
+        subset = f" ({gaze.subset})" if gaze.subset else ""
+        made = f"came from {gaze.data_set}{subset} and {made}"
+    return f"Maps of {name_gaze(gaze.simulated)} {made}."
 
 
-def _scores(notes: Notes) -> list[str]:
-    side, counts = notes["resize"]["size"], notes.get("counts", {})
-    nss = "; nss is the unresized map's mean z-score at the fixations" * ("fixations" in counts)
-    sentences = [
-        *_information_gain(notes),
-        f"Uncalibrated maps were compared at {side}x{side} cells after "
-        f"{notes['resize']['method']} resizing: cc is Pearson's correlation, "
-        "rho is Spearman's with average ranks, auc takes "
-        "the cells above the human map's mean as positives, and jsd is the Jensen-Shannon "
-        f"divergence in nats{nss}.",
-    ]
-    if counts.get("images", MIN_IMAGES) < MIN_IMAGES:
+def _scores(run: RunInfo) -> list[str]:
+    assert run.resize
+    counts, has_gain = run.counts, bool(run.calibration and run.calibration.folds)
+    nss = ""
+    if counts and counts.fixations:
+        nss = "; nss is the unresized map's mean z-score at the fixations"
+    sentences = _information_gain(run)
+    sentences.append(
+        f"Uncalibrated maps were compared at {run.resize.size}x{run.resize.size} cells after "
+        f"{run.resize.method} resizing: cc is Pearson's correlation, rho is Spearman's with "
+        "average ranks, auc takes the cells above the human map's mean as positives, and jsd is "
+        f"the Jensen-Shannon divergence in nats{nss}."
+    )
+    if counts and counts.images < MIN_IMAGES:
         return sentences
     refit = (
         f"; for information gain they are widened by the factor {REFIT_FACTOR:g} and, in "
@@ -255,31 +258,29 @@ def _scores(notes: Notes) -> list[str]:
     sentences.append(
         "Tests are two-sided sign flips of images. Intervals (95%) are over images: the wider of "
         "Student's and a symmetric bootstrap-t, in Wilson's form for bounded scores"
-        f"{refit if notes.get('calibration') else ''}."
+        f"{refit if has_gain else ''}."
     )
-    return sentences + ["They do not cover the training seed."] * ("seed" in notes.get("model", {}))
+    if run.model and run.model.seed is not None:
+        sentences.append("They do not cover the training seed.")
+    return sentences
 
 
-def _information_gain(notes: Notes) -> list[str]:
-    if not (fit := notes.get("calibration")):
+def _information_gain(run: RunInfo) -> list[str]:
+    fit, counts = run.calibration, run.counts
+    if not (fit and fit.folds and counts):
         return []
-    counts, answers = notes["counts"], notes.get("verdict", {})
-    gaze = "each fixation counting once" if "fixations" in counts else "under the human map"
-    found = "medians {blur:g} cells, {offset:g}, {gamma:.2f} and {beta:.2f}".format(**fit)
+    gaze = "each fixation counting once" if counts.fixations else "under the human map"
+    found = f"medians {fit.blur:g} cells, {fit.offset:g}, {fit.gamma:.2f} and {fit.beta:.2f}"
     sentences = [
         f"Information gain (Kümmerer, Wallis and Bethge 2015) was measured at {GRID}x{GRID} cells, "
         f"{gaze}, over a centre bias from the gaze on other images.",
         "The map's blur, offset and exponent and the centre bias's exponent were fitted by maximum "
-        f"likelihood in {fit['folds']}-fold cross-validation by image "
-        f"({found if fit['gamma'] else 'the map got no weight in most folds'}).",
+        f"likelihood in {fit.folds}-fold cross-validation by image "
+        f"({found if fit.gamma else 'the map got no weight in most folds'}).",
     ]
-    controls = {
-        "predicts_gaze": "its own maps of other images",
-        "depends_on_question": "its maps of the image's other questions",
-        "beyond_edges": "the size of the image's brightness gradient",
-    }
-    if tested := [name for key, name in controls.items() if answers.get(key, _UNTOLD) != _UNTOLD]:
+    answered = [key for key, answer in run.verdict.items() if answer != "cannot tell"]
+    if tested := [name for key, name in _CONTROLS.items() if key in answered]:
         sentences.append(f"The model was tested against {listed(tested)}, calibrated likewise.")
-    if counts.get("median_viewers", 0) > 1:
+    if (counts.median_viewers or 0) > 1:
         sentences.append("The ceiling is the gain of the other viewers' gaze for each viewer's.")
     return sentences

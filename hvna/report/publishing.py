@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hvna.core.errors import InputError, some
-from hvna.core.files import (
+from hvna.io import (
+    InputError,
     content_hash,
     explaining_no_room,
     hash_files,
     read_json,
     replacing,
+    some,
     write_json,
 )
 

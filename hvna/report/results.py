@@ -7,33 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hvna.core.errors import InputError
-from hvna.core.files import write_json, write_text
-from hvna.core.store import Notes, write_table
-from hvna.metrics.catalogue import (
-    BEYOND_EDGES,
-    INFORMATION_GAIN,
-    IOU,
-    MAIN_METRICS,
-    PER_QUESTION,
-    Metric,
-)
-from hvna.metrics.choosing import pick_head
-from hvna.metrics.evaluation import Scores
-from hvna.metrics.summary import break_down, summarise, summarise_removal
-from hvna.report.account import describe_reading
+from hvna.analysis.choosing import pick_head
+from hvna.analysis.evaluation import Scores
+from hvna.analysis.run_info import RunInfo
+from hvna.analysis.runs import RunMaps
+from hvna.analysis.summary import break_down, summarise, summarise_removal
+from hvna.io import InputError, write_json, write_text
+from hvna.metrics import BEYOND_EDGES, INFORMATION_GAIN, IOU, MAIN_METRICS, PER_QUESTION, Metric
 from hvna.report.cautions import (
+    NO_GAZE,
     UNKNOWN_IMAGES,
     describe_blind_spots,
     describe_cut_off,
     describe_leak,
     describe_overall,
     describe_pretraining,
+    describe_reading,
 )
-from hvna.report.methods import describe_run, name_gaze
+from hvna.report.methods import describe_counts, describe_run, name_gaze
 from hvna.report.score_table import describe_removal, describe_sweep, describe_table
-from hvna.report.text_tables import as_csv, counted
+from hvna.report.text_tables import as_csv
 from hvna.report.verdict import Finding, disagreement, findings, headline
+from hvna.store import write_table
 
 # metrics.json has the first list of metrics for these blocks, and the second for the rest.
 _FULL_BLOCKS = ("image", "edges", "centre", "swapped", "text")
@@ -48,7 +43,7 @@ def write_results(
     folder: Path,
     scores: Scores,
     left_out: dict[str, int],
-    run: Notes,
+    run: RunInfo,
     accuracy: dict[str, Any] | None = None,
     probes: pd.DataFrame | None = None,
 ) -> str:
@@ -56,40 +51,26 @@ def write_results(
 
     A folder opens as a run once it has scores.parquet, so write any other files before this call.
     """
-    images, simulated = scores.questions["image_id"].to_numpy(), run["gaze"].get("simulated", False)
+    images, simulated = scores.questions["image_id"].to_numpy(), run.simulated
     if not scores.count("image"):
         raise InputError(
             f"none of the {len(images):,} questions can be scored: for each, the machine's or the "
             "human map is empty. Check the maps."
         )
     summary = summarise(scores)
-    software = {name: version(name) for name in ("hvna", "numpy", "scipy")}
-    run = run | scores.metadata | {"versions": software | run.get("versions", {})}
-    verdict = findings(summary, run["counts"])
+    verdict = findings(summary, scores.counts)
+    run = _completed(run, accuracy).updated(
+        counts=scores.counts.stored(),
+        calibration=scores.calibration.stored(),
+        verdict={key: one.answer for key, one in verdict.items() if key != "explained"},
+    )
     tables = {"summary": summary, "breakdowns": break_down(scores), **_probe_tables(probes, images)}
     metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
-    answers = {key: one.answer for key, one in verdict.items() if key != "explained"}
-    metrics["verdict"] = run["verdict"] = answers
-    if accuracy:
-        run = run | {"accuracy": {key: accuracy[key] for key in accuracy.keys() & {"rules"}}}
-        metrics["accuracy"] = {
-            k: accuracy[k] for k in ("overall", "questions", "rules") if k in accuracy
-        }
-    if cut_off := run.get("answers_cut_off"):
-        metrics["answers_cut_off"] = cut_off
-    metrics |= _headlines(scores, summary)
-    model = run.get("model", {})
-    leak = model.get("overlap", {}) | {"published_weights_trained_on_val": "checkpoint" in model}
-    if taught := model.get("supervision"):
-        metrics["supervision"] = {key: taught[key] for key in ("mode", "target", "questions")}
-        left_out = left_out | {f"teaching_{k}": n for k, n in taught["left_out"].items()}
-    left_out = left_out | {"empty_priors": model.get("prior", {}).get("empty", 0)}
-    for block, counts in (("leak", leak), ("left_out", left_out | scores.left_out)):
-        if any(counts.values()):
-            metrics[block] = {name: count for name, count in counts.items() if count}
+    metrics |= {"verdict": run.verdict, **_of_answers(run, accuracy), **_headlines(scores, summary)}
+    metrics |= _of_data(run, left_out | scores.left_out)
 
     lines = _describe(metrics, tables, verdict, accuracy or {}, run)
-    if not run.get("images_known", True):
+    if not run.images_known:
         lines.append(UNKNOWN_IMAGES)
     text = "\n".join(lines).rstrip()
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
@@ -100,14 +81,75 @@ def write_results(
     for name, table in tables.items():
         rows = table.reset_index() if len(table) else table
         texts[f"{name}.csv"] = as_csv(rows.assign(simulated_gaze=simulated))
+    _write(folder, texts, run, metrics, per_question)
+    return text
+
+
+def write_accuracy_alone(
+    folder: Path,
+    scored: pd.DataFrame,
+    left_out: dict[str, int],
+    run: RunInfo,
+    accuracy: dict[str, Any],
+) -> str:
+    """The same files for a study with no gaze, whose table of `scored` questions is empty."""
+    run = _completed(run, accuracy)
+    metrics = _of_answers(run, accuracy) | _of_data(run, left_out)
+    lines = [describe_overall(accuracy), describe_run(run), NO_GAZE]
+    lines += describe_pretraining(run.model) + describe_cut_off(run)
+    lines += describe_reading(None, left_out) + describe_leak(metrics.get("leak", {}))
+    text = "\n".join(lines)
+    tables = ("distributions", "summary", "breakdowns", "sweep", "faithfulness")
+    texts = {f"{name}.csv": "simulated_gaze\n" for name in tables}
+    RunMaps.empty().save(folder / "maps.npz")
+    _write(folder, texts | {"verdict.txt": text + "\n"}, run, metrics, scored)
+    return text
+
+
+def _completed(run: RunInfo, accuracy: dict[str, Any] | None) -> RunInfo:
+    software = {name: version(name) for name in ("hvna", "numpy", "scipy")}
+    run = run.updated(versions=software | run.versions)
+    if not accuracy:
+        return run
+    return run.updated(accuracy={"rules": accuracy["rules"]} if "rules" in accuracy else {})
+
+
+def _of_answers(run: RunInfo, accuracy: dict[str, Any] | None) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
+    if accuracy:
+        kept = ("overall", "questions", "rules")
+        metrics["accuracy"] = {key: accuracy[key] for key in kept if key in accuracy}
+    if run.answers_cut_off:
+        metrics["answers_cut_off"] = run.answers_cut_off
+    return metrics
+
+
+def _of_data(run: RunInfo, left_out: dict[str, int]) -> dict[str, Any]:
+    """The blocks `supervision`, `leak` and `left_out`, where they have anything to say."""
+    metrics: dict[str, Any] = {}
+    leak, left_out = dict[str, int](), dict(left_out)
+    if model := run.model:
+        leak = (model.overlap or {}) | {"published_weights_trained_on_val": bool(model.checkpoint)}
+        if supervision := model.supervision:
+            metrics["supervision"] = supervision.model_dump(include={"mode", "target", "questions"})
+            left_out |= {f"teaching_{key}": count for key, count in supervision.left_out.items()}
+        if model.prior:
+            left_out["empty_priors"] = model.prior.empty
+    for block, counts in (("leak", leak), ("left_out", left_out)):
+        if any(counts.values()):
+            metrics[block] = {name: count for name, count in counts.items() if count}
+    return metrics
+
+
+def _write(
+    folder: Path, texts: dict[str, str], run: RunInfo, metrics: dict[str, Any], scores: pd.DataFrame
+) -> None:
     for name, content in texts.items():
         write_text(folder / name, content)
-    write_json(folder / "run.json", run)
+    write_json(folder / "run.json", run.stored())
     write_json(folder / "metrics.json", metrics)
-    write_table(
-        folder / "scores.parquet", "scores", per_question, **run, leak=metrics.get("leak", {})
-    )
-    return text
+    leak = metrics.get("leak", {})
+    write_table(folder / "scores.parquet", "scores", scores, **run.stored(), leak=leak)
 
 
 def _distributions(scores: Scores) -> pd.DataFrame:
@@ -170,19 +212,21 @@ def _describe(
     tables: dict[str, pd.DataFrame],
     verdict: dict[str, Finding],
     accuracy: dict[str, Any],
-    run: Notes,
+    run: RunInfo,
 ) -> list[str]:
-    summary, counts, model = tables["summary"], run["counts"], run.get("model", {})
-    scored = f"{counted(counts['questions'], 'question')} on {counted(counts['images'], 'image')}"
-    lines = [f"Attention against {name_gaze(run)}, {scored}:", *describe_table(summary), ""]
+    summary, counts = tables["summary"], run.counts
+    assert counts
+    scored = describe_counts(counts)
+    lines = [f"Attention against {name_gaze(run.simulated)}, {scored}:"]
+    lines += [*describe_table(summary), ""]
     lines += [headline(summary, run), describe_run(run), ""]
     lines += [*map(str, verdict.values()), *disagreement(summary, verdict["predicts_gaze"]), ""]
     if "sweep" in tables:
         lines += describe_sweep(tables["sweep"]) + describe_removal(tables["faithfulness"])
     lines += describe_blind_spots(metrics)
     if accuracy:
-        lines += [describe_overall(accuracy), *describe_pretraining(model)]
-    lines += describe_cut_off(run) + describe_reading(run["gaze"], metrics.get("left_out", {}))
+        lines += [describe_overall(accuracy), *describe_pretraining(run.model)]
+    lines += describe_cut_off(run) + describe_reading(run.gaze, metrics.get("left_out", {}))
     return lines + _describe_undefined(metrics) + describe_leak(metrics.get("leak", {}))
 
 

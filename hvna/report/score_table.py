@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from hvna.metrics.catalogue import INFORMATION_GAIN, PER_QUESTION, Metric
+from hvna.metrics import INFORMATION_GAIN, PER_QUESTION, Metric
 from hvna.report.text_tables import interval, p_value
 
 SECTIONS = {

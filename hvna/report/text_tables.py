@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 from tabulate import tabulate
 
-from hvna.core.store import opening
+from hvna.store import opening
 
 Format = Literal["text", "markdown", "csv", "latex"]
 

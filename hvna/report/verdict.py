@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from hvna.core.store import Notes
-from hvna.metrics.catalogue import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
-from hvna.metrics.statistics import LEVEL
-from hvna.metrics.summary import MIN_VIEWERS
+from hvna.analysis.run_info import Counts, RunInfo
+from hvna.analysis.statistics import LEVEL
+from hvna.analysis.summary import MIN_VIEWERS
+from hvna.metrics import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
 from hvna.report.methods import name_attention, name_gaze
 from hvna.report.score_table import row_of, shown_metrics
 from hvna.report.text_tables import interval, listed, p_value
 
-Answer = Literal["yes", "tiny", "no sign", "cannot tell"]
+Outcome = Literal["yes", "tiny", "no sign", "cannot tell"]
 
 TINY = 0.02  # bits
 _TOO_FEW = f"Cannot tell from fewer than {MIN_IMAGES} images"
@@ -22,7 +22,7 @@ _TOO_FEW = f"Cannot tell from fewer than {MIN_IMAGES} images"
 @dataclass(frozen=True)
 class Finding:
     question: str
-    answer: Answer
+    answer: Outcome
     words: str
     evidence: str = ""
 
@@ -63,34 +63,34 @@ def dissent(standings: dict[Metric, int]) -> str:
     return ", and ".join(f"{word} by {listed(names)}" for word, names in others.items() if names)
 
 
-def _leads(row: Any) -> bool:
+def _is_ahead(row: Any) -> bool:
     return row["lead"] > 0 and is_clear(*row[["lead", "lead_low", "lead_high", "p"]])
 
 
-def _lead(row: Any, over: str) -> str:
+def _describe_difference(row: Any, over: str) -> str:
     bounds = interval({"low": row["lead_low"], "high": row["lead_high"]})
     return f"{row['lead']:+z.3f} bits {bounds} over {over}, {p_value(row['p'])}"
 
 
-def _test(question: str, leads: dict[str, Any], also: tuple[Any, ...] = ()) -> Finding:
-    """Yes if each of `leads`, which are shown, and of `also` is clearly above 0."""
-    rows = [*leads.values(), *also]
+def _test(question: str, differences: dict[str, Any], also: tuple[Any, ...] = ()) -> Finding:
+    """Yes if each of `differences`, which are shown, and of `also` is clearly above 0."""
+    rows = [*differences.values(), *also]
     if any(row is None or row["images"] < MIN_IMAGES for row in rows):
         return Finding(question, "cannot tell", _TOO_FEW)
-    evidence = "; ".join(_lead(row, over) for over, row in leads.items())
-    if all(map(_leads, rows)):
+    evidence = "; ".join(_describe_difference(row, over) for over, row in differences.items())
+    if all(map(_is_ahead, rows)):
         if min(row["lead"] for row in rows) < TINY:
             return Finding(question, "tiny", "Yes, but by a tiny amount", evidence)
         return Finding(question, "yes", "Yes", evidence)
     words = "No sign of it"
-    if all(map(_leads, leads.values())):
+    if all(map(_is_ahead, differences.values())):
         words = "Not clearly, since it does not clearly predict gaze at all"
     elif all(row["lead"] > 0 and (row["p"] <= LEVEL or row["lead_low"] > 0) for row in rows):
         words = "Not clearly, since the test and the interval disagree"
     return Finding(question, "no sign", words, evidence)
 
 
-def findings(summary: pd.DataFrame, counts: dict[str, float]) -> dict[str, Finding]:
+def findings(summary: pd.DataFrame, counts: Counts | None = None) -> dict[str, Finding]:
     """The verdict's four questions, then the further ones that this study can answer."""
     gain, swapped = row_of(summary, "image"), row_of(summary, "swapped")
     # A good fixed map can beat a centre bias that few images estimate, but not its own shuffle.
@@ -114,7 +114,9 @@ def findings(summary: pd.DataFrame, counts: dict[str, float]) -> dict[str, Findi
     else:
         words = "Cannot tell without several questions on one image"
         found["depends_on_question"] = Finding(question, "cannot tell", words)
-    found["explained"] = _share(summary, counts, found["predicts_gaze"])
+    found["explained"] = _share(
+        summary, counts.median_viewers if counts else None, found["predicts_gaze"]
+    )
 
     further = {
         "depends_on_image": _test(
@@ -135,10 +137,9 @@ def findings(summary: pd.DataFrame, counts: dict[str, float]) -> dict[str, Findi
     return found | {key: one for key, one in further.items() if one.answer != "cannot tell"}
 
 
-def _share(summary: pd.DataFrame, counts: dict[str, float], predicts: Finding) -> Finding:
+def _share(summary: pd.DataFrame, viewers: float | None, predicts: Finding) -> Finding:
     question = "What share of the explainable gaze does it explain?"
     share, ceiling = row_of(summary, "image", EXPLAINED), row_of(summary, "ceiling")
-    viewers = counts.get("median_viewers")
     if share is not None:
         words = f"{share['mean']:z.0%} [{share['low']:z.0%}, {share['high']:z.0%}]"
         evidence = f"the other viewers' gaze gains {ceiling['mean']:.3f} bits {interval(ceiling)}"
@@ -157,12 +158,12 @@ def _share(summary: pd.DataFrame, counts: dict[str, float], predicts: Finding) -
     return Finding(question, "cannot tell", words, evidence)
 
 
-def headline(summary: pd.DataFrame, notes: Notes) -> str:
+def headline(summary: pd.DataFrame, run: RunInfo) -> str:
     """The verdict in a sentence or two."""
     subject, gaze, found = (
-        name_attention(notes),
-        name_gaze(notes),
-        findings(summary, notes["counts"]),
+        name_attention(run),
+        name_gaze(run.simulated),
+        findings(summary, run.counts),
     )
     if (answer := found["predicts_gaze"].answer) == "cannot tell":
         return f"There are too few images to say whether {subject} predicts {gaze}."

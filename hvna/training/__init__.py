@@ -1,1 +1,1 @@
-"""The training loop, its losses and its schedule."""
+"""Targets, losses and the trainer."""

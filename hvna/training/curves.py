@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from hvna.core.files import replacing
+from hvna.io import replacing
 
 
 @dataclass(frozen=True)
 class Epoch:
     epoch: int
-    rate: float
+    rate: float  # the learning rate, under its column's name
     loss: float  # of the answers, per question
     accuracy: float  # percent, on the evaluated questions; NaN if they have no answers
     kl: float  # per supervised question; NaN if there are none

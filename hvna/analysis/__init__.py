@@ -1,0 +1,1 @@
+"""From maps and answers to scores, statistics and comparisons."""

@@ -1,0 +1,185 @@
+"""Each question's scores: the model's, its baselines' and the human ceiling's.
+
+A block is a frame with one row per question and one column per metric.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.analysis.baselines import Pairs, centre_map
+from hvna.analysis.gaze_grid import cells_of
+from hvna.analysis.information import Gain, Information
+from hvna.maps.parallel import in_blocks
+from hvna.maps.store import ReadRows, Slices
+from hvna.metrics import BEYOND_EDGES, INFORMATION_GAIN, IOU, METRICS
+from hvna.metrics.fixations import NAMES, FixationCounts, RankedMap
+from hvna.metrics.maps import Cells, Floats, iou
+
+Blocks = dict[str, pd.DataFrame]
+Values = NDArray[np.float32]  # [N, S, S]
+
+_ON_MAPS = {one.name: one.function for one in METRICS if one.needs == "maps" and one.function}
+_CELLS_AT_ONCE = 2**16
+_FINE_AT_ONCE = 128  # maps
+
+GAIN = INFORMATION_GAIN.name
+# A baseline's column of the model's gain minus its own, with both calibrated on the same questions.
+PAIRED = "paired"
+
+
+def score_pairs(
+    machine: NDArray[Any],
+    human: NDArray[Any],
+    pairs: Pairs | None = None,
+    names: Sequence[str] = tuple(_ON_MAPS),
+) -> pd.DataFrame:
+    """One row per pair. By default each human map meets its own machine map, or the only one."""
+    if pairs is None:
+        rows = np.arange(len(human))
+        pairs = np.stack([rows * (len(machine) > 1), rows])
+    scores = np.empty((pairs.shape[1], len(names)))
+
+    def score_block(rows: slice) -> None:
+        ours, theirs = Cells(machine[pairs[0, rows]]), Cells(human[pairs[1, rows]])
+        scores[rows] = np.transpose([_ON_MAPS[name](ours, theirs) for name in names])
+
+    in_blocks(score_block, len(scores), 1 + _CELLS_AT_ONCE // int(np.prod(human.shape[1:])))
+    return pd.DataFrame(scores, columns=list(names))
+
+
+def per_question(scores: pd.DataFrame, questions: NDArray[np.intp], count: int) -> pd.DataFrame:
+    return scores.groupby(questions).mean().reindex(range(count))
+
+
+def score_maps(
+    machine: Values, human: Values, swaps: dict[str, Pairs], baselines: dict[str, Values]
+) -> Blocks:
+    """Against each question's pooled human map."""
+    centre = centre_map(human.shape[1])[None]
+    maps: dict[str, NDArray[Any]] = {"image": machine, "centre": centre, **baselines}
+    blocks = {name: score_pairs(values, human) for name, values in maps.items()}
+    for name, pairs in swaps.items():
+        blocks[name] = per_question(score_pairs(machine, human, pairs), pairs[1], len(human))
+    return blocks
+
+
+def score_overlap(
+    machine: NDArray[Any], human: Values, thresholds: Sequence[float]
+) -> pd.DataFrame:
+    """IoU at each threshold, named in percent as `iou_10`, and their mean as `iou`."""
+    ours, theirs = Cells(np.broadcast_to(machine, human.shape)), Cells(human)
+    table = pd.DataFrame(
+        {f"{IOU.name}_{100 * t:g}": iou(ours, theirs, t) for t in sorted(thresholds)}
+    )
+    return table.assign(iou=table.mean(axis=1))
+
+
+def score_slices(machine: Values, slices: Slices, questions: NDArray[np.intp]) -> Blocks:
+    """The model and the centre against each slice; `questions` is each slice's question."""
+    pairs = np.stack([questions, np.arange(len(questions))])
+    return {
+        "model": score_pairs(machine, slices.values, pairs),
+        "centre": score_pairs(centre_map(machine.shape[1])[None], slices.values),
+    }
+
+
+def score_viewers(machine: Values, viewers: Slices, questions: NDArray[np.intp]) -> Blocks:
+    """Against single viewers. All three blocks cover the same viewers, so that they compare."""
+    others = np.zeros_like(viewers.values)
+    for rows in pd.Series(questions).groupby(questions).indices.values():
+        # Summed afresh: the total minus a viewer would leave rounding noise in the tails.
+        maps = viewers.values[rows]
+        others[rows] = ((1 - np.eye(len(rows))) @ maps.reshape(len(rows), -1)).reshape(maps.shape)
+    blocks = score_slices(machine, viewers, questions) | {
+        "human": score_pairs(others, viewers.values)
+    }
+    shared = blocks["model"].notna() & blocks["human"].notna()
+    return {
+        f"viewer_{name}": per_question(scores.where(shared), questions, len(machine))
+        for name, scores in blocks.items()
+    }
+
+
+def score_fixations(
+    machine: ReadRows,
+    baselines: dict[str, ReadRows],
+    points: Floats,
+    questions: NDArray[np.intp],
+    images: NDArray[Any],
+    swaps: dict[str, Pairs],
+) -> Blocks:
+    """On the unresized maps, which are all of one size. `images` [N] is each question's image.
+
+    `points` [T, 2] are the fixations as fractions of the image; `questions` [T] says whose.
+    """
+    size, count, groups = machine(slice(1)).shape[1], len(images), pd.factorize(images)[0]
+    cells = cells_of(points, size)
+    everyone = np.bincount(cells, minlength=size**2)
+    own = list(map(FixationCounts.of, _split(cells, questions, count)))
+    on_image = list(map(FixationCounts.of, _split(cells, groups[questions], groups.max() + 1)))
+
+    def scores(values: NDArray[Any], targets: Iterable[int]) -> list[tuple[float, ...]]:
+        ranked = RankedMap(values.ravel(), everyone)
+        return [ranked.score(own[target], on_image[groups[target]]) for target in targets]
+
+    # Sorting a map is the cost, so each of the model's is sorted once for all whom it is given to.
+    rows = np.arange(count)
+    given = {"image": np.stack([rows, rows])} | swaps
+    donors, receivers = np.concatenate(list(given.values()), axis=1)
+    pairs_of = _split(np.arange(len(donors)), donors, count)
+    of_model = np.empty((len(donors), len(NAMES)))
+    found = {name: np.empty((count, len(NAMES))) for name in baselines}
+
+    def score_block(block: slice) -> None:
+        for row, values in zip(rows[block], machine(block), strict=True):
+            of_model[pairs_of[row]] = scores(values, receivers[pairs_of[row]])
+        for name, read in baselines.items():
+            for row, values in zip(rows[block], read(block), strict=True):
+                found[name][[row]] = scores(values, [row])
+
+    in_blocks(score_block, count, _FINE_AT_ONCE)
+    found["centre"] = np.array(scores(centre_map(size), rows))
+    blocks = {name: pd.DataFrame(values, columns=list(NAMES)) for name, values in found.items()}
+    parts = np.split(of_model, np.cumsum([pairs.shape[1] for pairs in given.values()])[:-1])
+    for (name, pairs), values in zip(given.items(), parts, strict=True):
+        blocks[name] = per_question(pd.DataFrame(values, columns=list(NAMES)), pairs[1], count)
+    return blocks
+
+
+def _split(
+    values: NDArray[np.intp], owners: NDArray[np.intp], count: int
+) -> list[NDArray[np.intp]]:
+    ends = np.bincount(owners, minlength=count).cumsum()
+    return np.split(values[np.argsort(owners, kind="stable")], ends[:-1])
+
+
+def score_gains(
+    information: Information,
+    machine: ReadRows,
+    swaps: Mapping[str, Pairs],
+    baselines: Mapping[str, ReadRows],
+) -> tuple[Blocks, Gain]:
+    """A block for the model and for each swap and baseline; and the model's own gain."""
+    usable = information.usable([machine])
+    own = information.gain([machine], usable)
+    others = {
+        name: information.swapped_gain(machine, pairs[:, usable[pairs].all(0)])
+        for name, pairs in swaps.items()
+    }
+    for name, maps in baselines.items():
+        others[name] = information.gain([maps], usable & information.usable([maps]))
+
+    columns: dict[str, dict[str, Any]] = {"image": {GAIN: own.bits}}
+    for name, other in others.items():
+        # A fit on more questions is a better one, which must not pass for a better map.
+        shared = np.isfinite(other.bits)
+        ours = own if (shared == usable).all() else information.gain([machine], shared)
+        columns[name] = {GAIN: other.bits, PAIRED: ours.bits - other.bits}
+        if name == "edges":
+            both = information.gain([machine, baselines[name]], shared, [ours, other])
+            columns["image"][BEYOND_EDGES.name] = both.bits - other.bits
+    return {name: pd.DataFrame(block) for name, block in columns.items()}, own

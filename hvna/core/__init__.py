@@ -1,1 +1,0 @@
-"""What every step needs: errors, files, params, stored formats and terminal output."""

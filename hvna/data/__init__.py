@@ -1,0 +1,1 @@
+"""All that knows a file format or a data set."""

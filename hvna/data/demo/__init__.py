@@ -1,0 +1,1 @@
+"""A study of drawn shapes, with simulated gaze."""

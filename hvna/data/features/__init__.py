@@ -1,0 +1,1 @@
+"""Image features, as they are published or computed, and as shards."""

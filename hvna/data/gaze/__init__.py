@@ -1,0 +1,1 @@
+"""Human attention, as data sets and eye trackers save it."""

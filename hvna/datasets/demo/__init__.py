@@ -1,1 +1,0 @@
-"""The demo study: drawn scenes, questions about them, and simulated gaze."""

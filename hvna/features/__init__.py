@@ -1,1 +1,0 @@
-"""Image features: readers of raw files, and the shard store."""

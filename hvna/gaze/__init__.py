@@ -1,1 +1,0 @@
-"""Human attention, from each source into one form."""

@@ -1,0 +1,20 @@
+"""Which questions a model answers, and how its attention is read."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from hvna.models.settings import GenerationSettings
+
+
+class ExtractSettings(GenerationSettings):
+    answer: Literal["all", "gaze"] = "all"
+    """Whether the whole evaluation split is answered, or only the questions with gaze."""
+    source: str = "auto"
+    """The method: one of `catalogue.METHODS`, or `auto` for the model's default."""
+    layer: PositiveInt | Literal["auto", "last", "mean"] = "auto"
+    """Counted from 1. `auto` is the model's default."""
+    head: PositiveInt | Literal["mean"] = "mean"
+    """Counted from 1."""
+    neutral: str = Field(default="What is in the image?", pattern=r"\S")
+    """The question whose attention `contrast` divides by."""

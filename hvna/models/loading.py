@@ -1,0 +1,65 @@
+"""From a model's name or folder to a `VQAModel`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from hvna.hub import Pretrained
+from hvna.io import InputError, some
+from hvna.models.base import Capabilities, VQAModel
+from hvna.models.choice import ModelChoice, choose_existing
+from hvna.models.function import as_model
+from hvna.models.info import ModelInfo, read_info
+from hvna.models.openvqa import read_checkpoint
+from hvna.models.saved import load_network, load_trained
+from hvna.models.settings import CheckpointSettings, GenerationSettings
+from hvna.models.user_code import build_user_model
+
+
+def load_chosen(
+    choice: ModelChoice, generation: GenerationSettings, setting: str = "model.name"
+) -> tuple[VQAModel, ModelInfo]:
+    """A model that needs no training. `setting` is where its name was given, for messages."""
+    if choice.origin == "user":
+        return as_model(build_user_model(choice.name), choice.name), ModelInfo(name=choice.name)
+    if choice.origin == "another study":
+        folder = Path(choice.name).expanduser()
+        return load_trained(folder), read_info(folder)
+    Pretrained.require_transformers(setting, choice.name)
+    from hvna.models.families import load_pretrained  # transformers is optional, and slow
+
+    return load_pretrained(setting, choice.name, choice.revision, generation)
+
+
+def open_model(
+    folder: Path,
+    features: Path,
+    questions: pd.DataFrame,
+    images: Mapping[str, Path],
+    generation: GenerationSettings,
+) -> tuple[VQAModel, ModelInfo]:
+    """The model of a study's run, once it is clear that it has its input for all `questions`."""
+    info = read_info(folder)
+    if info.features:
+        model = load_trained(folder, features)
+        model.require_features(questions)
+        return model, info
+    if missing := sorted(set(questions["image_id"]) - images.keys()):
+        raise InputError(
+            f"the study's images folder has no file for image {some(missing)}, and {info.name} "
+            "reads images. Add them, or set extract.answer=gaze if only questions without gaze "
+            "lack one."
+        )
+    return load_chosen(choose_existing(str(folder), "model.name"), generation)
+
+
+def try_loading(
+    choice: ModelChoice, checkpoint: CheckpointSettings, generation: GenerationSettings
+) -> Capabilities:
+    """Load a model that will not be trained, as far as that needs no converted features."""
+    if choice.origin == "checkpoint":
+        return read_checkpoint(checkpoint, list(choice.features))[0].capabilities
+    if choice.origin == "another study":
+        return load_network(Path(choice.name).expanduser()).capabilities
+    return load_chosen(choice, generation)[0].capabilities

@@ -1,1 +1,0 @@
-"""The Modular Co-Attention Network."""

@@ -1,0 +1,187 @@
+"""What MCAN and SAN share: batches with no padding, and the layers that work on them.
+
+Linear layers see only the real tokens, packed end to end. Attention needs rectangles, so for it
+alone the sequences are padded, in groups of similar length.
+
+Dimensions: B questions; W words, R regions and C cells in the whole batch; T = R + C image tokens;
+F the size of a feature; H heads.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from hvna.compute import to_device
+from hvna.data.features.settings import FeatureKind
+from hvna.data.features.store import Tokens
+from hvna.models.base import AttentionLayers
+
+Ints = NDArray[np.int64]
+
+_GROUP_STEP = 16  # tokens: a sequence is never padded by this many
+
+
+def group_by_length(lengths: Ints) -> list[Ints]:
+    """The batch's rows, in groups of similar length."""
+    bands = (lengths - 1) // _GROUP_STEP
+    return [np.flatnonzero(bands == band) for band in np.unique(bands)]
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """`range(start, start + length)` for each pair, end to end."""
+    shifts: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    return shifts + np.arange(len(shifts))
+
+
+class Ragged:
+    """Moves tokens between the packed layout [T, ...] and one [b, L, ...] rectangle per group."""
+
+    def __init__(self, lengths: Ints, groups: list[Ints], device: torch.device) -> None:
+        self.lengths = lengths
+        self._shapes = [(len(rows), int(lengths[rows].max())) for rows in groups]
+        self._sizes = [count * longest for count, longest in self._shapes]
+        order = np.concatenate(groups)
+        padded_lengths = np.repeat([longest for _, longest in self._shapes], list(map(len, groups)))
+        self.place = np.argsort(order)  # [B]: each sequence's place among the grouped ones
+        starts = (padded_lengths.cumsum() - padded_lengths)[self.place]
+        self._place = to_device(self.place, device)
+        self._slots = to_device(spans(starts, lengths), device)  # [T]
+        self._already_rectangular = len(groups) == 1 and lengths.min() == lengths.max()
+        self.masks = [  # [b, L] per group, true at real tokens
+            to_device(np.arange(longest) < lengths[rows, None], device)
+            for rows, (_, longest) in zip(groups, self._shapes, strict=True)
+        ]
+
+    def pad(self, packed: Tensor) -> list[Tensor]:
+        if not self._already_rectangular:
+            zeros = packed.new_zeros(sum(self._sizes), *packed.shape[1:])
+            packed = zeros.index_copy_(0, self._slots, packed)
+        parts = packed.split(self._sizes) if len(self._sizes) > 1 else (packed,)
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def unpad(self, rectangles: Sequence[Tensor]) -> Tensor:
+        rows = [rectangle.flatten(0, 1) for rectangle in rectangles]
+        padded = torch.cat(rows) if len(rows) > 1 else rows[0]
+        return padded if self._already_rectangular else padded.index_select(0, self._slots)
+
+    def log_softmax(self, scores: Tensor) -> Tensor:
+        """[T] to [T], within each sequence."""
+        masked = zip(self.pad(scores), self.masks, strict=True)
+        return self.unpad(
+            [part.masked_fill(~real, -torch.inf).log_softmax(1) for part, real in masked]
+        )
+
+    def pool(self, weights: Tensor, states: Tensor) -> Tensor:
+        """[B, D]: each sequence's sum of `states` [T, D] under `weights` [T]."""
+        parts = zip(self.pad(weights), self.pad(states), strict=True)
+        return self._ungroup([(weight[:, None] @ part)[:, 0] for weight, part in parts])
+
+    def sum(self, values: Tensor) -> Tensor:
+        """[T] to [B]."""
+        return self._ungroup([part.sum(1) for part in self.pad(values)])
+
+    def spread(self, per_sequence: Tensor) -> Tensor:
+        """[B, ...] to [T, ...]: each token gets its sequence's."""
+        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return per_sequence.index_select(0, to_device(owners, per_sequence.device))
+
+    def _ungroup(self, per_group: list[Tensor]) -> Tensor:
+        """One [b, ...] tensor per group, back to [B, ...] in the batch's order."""
+        return torch.cat(per_group).index_select(0, self._place)
+
+
+class Batch:
+    """Each question's image tokens are its regions, then its cells."""
+
+    def __init__(
+        self,
+        word_ids: Sequence[Sequence[int]],
+        tokens: dict[FeatureKind, Tokens],
+        device: torch.device,
+    ) -> None:
+        self.word_ids = to_device(np.fromiter(chain(*word_ids), np.int64), device)  # [W]
+        self.features = {  # [R, F] and [C, F]
+            kind: to_device(part.features, device).float() for kind, part in tokens.items()
+        }
+        none = Tokens(np.empty((0, 0)), np.empty((0, 4)), np.zeros(len(word_ids), np.int64))
+        regions, cells = tokens.get("region", none), tokens.get("grid", none)
+        self.region_boxes = to_device(regions.boxes.astype(np.float32), device)  # [R, 4]
+
+        counts = regions.counts + cells.counts
+        starts = counts.cumsum() - counts
+        slots = [spans(starts, regions.counts), spans(starts + regions.counts, cells.counts)]
+        order = np.argsort(np.concatenate(slots))
+        self._token_order = to_device(order, device)  # [T], into all regions then all cells
+
+        # Padding costs a GPU less than the launches for several groups would.
+        groups = group_by_length(counts) if device.type == "cpu" else [np.arange(len(counts))]
+        self.tokens = Ragged(counts, groups, device)
+        self.words = Ragged(np.array([len(ids) for ids in word_ids]), groups, device)
+        # Human-like attention for MCAN's self-attention, on any scale.
+        self.token_prior: Tensor | None = None  # [T]
+        self.word_prior: Tensor | None = None  # [W]
+
+    def join(self, per_kind: dict[FeatureKind, Tensor]) -> Tensor:
+        """[R, D] and [C, D] to [T, D]."""
+        parts = [per_kind[kind] for kind in ("region", "grid") if kind in per_kind]
+        return torch.cat(parts).index_select(0, self._token_order) if parts[1:] else parts[0]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Attention that sums to 1 for each question."""
+
+    values: Tensor
+    logs: Tensor  # finite also where `values` underflow to 0
+
+    @classmethod
+    def of(cls, scores: Tensor, layout: Ragged) -> Self:
+        logs = layout.log_softmax(scores)
+        return cls(logs.exp(), logs)
+
+
+def attention_layers(layers: Sequence[Weights], layout: Ragged) -> AttentionLayers:
+    """Of a network whose layers have one head and one query."""
+
+    def pool(packed: Sequence[Tensor]) -> Sequence[Tensor]:
+        return torch.split(torch.stack(list(packed))[:, None].cpu(), layout.lengths.tolist(), 2)
+
+    return AttentionLayers([layer.values for layer in layers], pool, layers[-1].logs)
+
+
+class Dropout(nn.Dropout):
+    """On the CPU, torch spends a quarter of a training step on drawing one number per element.
+
+    Cutting each 64-bit draw in four gives the same rate to within 1 / 65,536.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or self.p == 0 or not input.is_cpu or torch.compiler.is_compiling():
+            return super().forward(input)
+        draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        uniform = draws.view(torch.int16)[: input.numel()].view(input.shape)
+        kept = uniform >= int(self.p * 2**16) - 2**15
+        return input * kept.view(torch.uint8).to(input.dtype).mul_(1 / (1 - self.p))
+
+
+def run_lstm(lstm: nn.LSTM, embedded: Tensor, words: Ragged) -> tuple[Tensor, Tensor]:
+    """Each word's state [W, D], and the last cell and hidden states [2, layers, B, D]."""
+    # One gather each way reorders the words by time step, longest question first.
+    real = np.arange(words.lengths.max())[:, None] < np.sort(words.lengths)[::-1]  # [steps, B]
+    order = np.argsort(-words.lengths, kind="stable")
+    starts = (words.lengths.cumsum() - words.lengths)[order]
+    by_step = (starts + np.arange(len(real))[:, None])[real]
+    there, back, places = (
+        to_device(at, embedded.device) for at in (by_step, by_step.argsort(), order.argsort())
+    )
+    packed = PackedSequence(embedded.index_select(0, there), torch.from_numpy(real.sum(1)))
+    with torch.autocast(embedded.device.type, enabled=False):  # cuDNN would run it in float16
+        states, (hidden, cell) = lstm(packed)
+    return states.data.index_select(0, back), torch.stack([cell, hidden]).index_select(2, places)

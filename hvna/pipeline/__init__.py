@@ -1,0 +1,1 @@
+"""Settings, paths, manifests and code hashes for DVC's stages, and the commands around them."""

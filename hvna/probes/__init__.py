@@ -1,1 +1,0 @@
-"""Optional analyses that run the model again."""

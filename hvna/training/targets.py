@@ -1,0 +1,167 @@
+"""A weight for each of a model's tokens: targets from human maps or controls, and a user's priors.
+
+Priors are `by_question/` or `by_image/` maps, and `words/<question id>.npy`.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hvna.analysis.baselines import centre_map, swap_between_images
+from hvna.analysis.words import dwell_per_word
+from hvna.data.features.store import Stores
+from hvna.data.gaze.map_files import MapFolder, read_map, read_npy
+from hvna.data.gaze.source import Gaze
+from hvna.data.images import image_id_of, match_images
+from hvna.io import InputError, find_files, progress, some
+from hvna.maps.render import token_density
+from hvna.maps.resize import resize
+from hvna.maps.store import Maps
+from hvna.metrics.maps import cc
+from hvna.store import Metadata
+
+# Cells a side of the maps that are pooled. It is not `remap.size`, so that scoring never retrains.
+MAP_SIZE = 56
+# Two viewers' maps of one question do not come near this; a saved copy of one map does.
+_SAME_MAP = 0.995
+
+Floats32 = NDArray[np.float32]
+
+
+def on_tokens(
+    maps: Iterable[Floats32], image_ids: "pd.Series[str]", stores: Stores
+) -> list[Floats32]:
+    """Each map's mean density over its image's regions, then cells; summing to 1 or all zero."""
+    for store in stores.values():
+        store.require(image_ids.unique())
+    kinds = [stores[kind] for kind in ("region", "grid") if kind in stores]
+    pooled = []
+    for image_id, one in progress(zip(image_ids, maps, strict=True), "Pooling", len(image_ids)):
+        density = token_density(
+            one, np.concatenate([store.of_image(image_id).boxes for store in kinds])
+        )
+        pooled.append((density / (density.sum() or 1)).astype(np.float32))
+    return pooled
+
+
+def make_targets(
+    questions: pd.DataFrame, gaze: Gaze, stores: Stores, target: str
+) -> tuple[pd.DataFrame, Metadata]:
+    """The usable `questions` with their `tokens` and `words`. `gaze` is in the same order."""
+    maps = gaze.maps.values
+    answered = questions["answers"].map(len).to_numpy() > 0
+    human = on_tokens(maps, questions["image_id"], stores)
+    # The human map decides, so that a control supervises the same questions.
+    seen = np.array([weights.any() for weights in human])
+    rows = np.flatnonzero(answered & seen)
+    if not len(rows):
+        raise InputError(
+            f"none of the {len(questions):,} questions for supervision has both an answer and a "
+            "map that is not empty. Check the study's gaze and answers."
+        )
+    usable, tokens = questions.iloc[rows], [human[row] for row in rows]
+    if target == "centre":
+        centre = centre_map(maps.shape[1]).astype(np.float32)
+        tokens = on_tokens([centre] * len(rows), usable["image_id"], stores)
+    elif target == "shuffled":
+        donors = rows[_from_other_images(usable["image_id"].to_numpy())]
+        tokens = on_tokens((maps[row] for row in donors), usable["image_id"], stores)
+    words = dwell_per_word(usable, gaze.words if target == "human" else None)
+    table = usable.reset_index(drop=True).join(pd.DataFrame({"tokens": tokens, "words": words}))
+    table = table[[weights.any() for weights in tokens]].reset_index(drop=True)
+    left_out = {
+        "empty_maps": int((~seen).sum()) + len(usable) - len(table),
+        "questions_without_answer": int((seen & ~answered).sum()),
+    }
+    return table, {"simulated": gaze.maps.metadata.get("simulated", False), "left_out": left_out}
+
+
+def _from_other_images(images: NDArray[np.object_]) -> NDArray[np.intp]:
+    """For each question, one on another image. Each is used once unless an image has most."""
+    if (images == images[0]).all():
+        raise InputError("supervision.target=shuffled needs gaze on two or more images. Add some.")
+    donors, receivers = swap_between_images(images)
+    first_other = np.flatnonzero(images != images[0])[0]
+    chosen = np.where(images == images[0], first_other, 0)
+    served, first = np.unique(receivers, return_index=True)
+    chosen[served] = donors[first]
+    return chosen
+
+
+def find_priors(folder: Path, questions: pd.DataFrame) -> tuple[list[Path], list[Path]]:
+    """Each question's map, and its word weights. Either list is empty if that kind is absent."""
+    by_question, by_image, words = (folder / name for name in ("by_question", "by_image", "words"))
+    ids, maps, weights = questions["question_id"].tolist(), [], []
+    if by_question.is_dir() and by_image.is_dir():
+        raise InputError(f"{folder} has both by_question/ and by_image/. Keep one.")
+    if by_question.is_dir():
+        files = {name: one[""] for name, one in MapFolder(by_question).files.items()}
+        maps = _each(files, ids, by_question, "question")
+    elif by_image.is_dir():
+        files = {image_id_of(name): one[""] for name, one in MapFolder(by_image).files.items()}
+        matched = match_images(questions["image_id"].unique(), files)
+        files = {image_id: files[name] for image_id, name in matched.items()}
+        maps = _each(files, questions["image_id"].tolist(), by_image, "image")
+    if words.is_dir():
+        files = {path.stem: path for path in find_files(words, "*.npy")}
+        weights = _each(files, ids, words, "question")
+    if not maps and not weights:
+        raise InputError(
+            f"prior.path: {folder} has no folder by_question, by_image or words. "
+            "See docs/supervision.md."
+        )
+    return maps, weights
+
+
+def _each(files: dict[str, Path], names: list[str], folder: Path, what: str) -> list[Path]:
+    if missing := sorted(set(names) - files.keys()):
+        raise InputError(
+            f"{folder} has no prior for {what} {some(missing)}. The model needs one for all that "
+            "it trains on and answers."
+        )
+    return [files[name] for name in names]
+
+
+def read_priors(
+    folder: Path, questions: pd.DataFrame, stores: Stores, scored: Maps
+) -> tuple[pd.DataFrame, Metadata]:
+    """`question_id`, `tokens` and `words`. `scored` is the gaze that no prior may be a copy of."""
+    maps, weights = find_priors(folder, questions)
+    gaze = dict(zip(scored.question_ids, scored.values, strict=True))
+
+    def read(question_id: str, path: Path) -> Floats32:
+        prior = resize(read_map(path)[None], MAP_SIZE)
+        if question_id in gaze and cc(prior, gaze[question_id][None])[0] > _SAME_MAP:
+            raise InputError(
+                f"{path} is the gaze that question {question_id} is scored against, so the model "
+                "would be shown the answer. Give a saliency model's maps."
+            )
+        return np.asarray(prior[0])
+
+    flat = [np.ones((1, 1), np.float32)] * len(questions)
+    images = map(read, questions["question_id"], maps) if maps else flat
+    tokens = on_tokens(images, questions["image_id"], stores)
+    counts = [len(text.split()) for text in questions["question"]]
+    words = (
+        list(map(_read_words, weights, counts))
+        if weights
+        else [np.ones(count, np.float32) for count in counts]
+    )
+    empty = sum(not (one.any() and other.any()) for one, other in zip(tokens, words, strict=True))
+    table = pd.DataFrame(
+        {"question_id": questions["question_id"], "tokens": tokens, "words": words}
+    )
+    return table, {"image": bool(maps), "words": bool(weights), "empty": empty}
+
+
+def _read_words(path: Path, count: int) -> Floats32:
+    weights = read_npy(path, 1).astype(np.float64)
+    if len(weights) != count or not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError(
+            f"{path} needs {count} weights of 0 or more: one for each word of its question, split "
+            f"at white space. It has {some(weights.round(3), 20)}."
+        )
+    return np.asarray(weights / (weights.sum() or 1), np.float32)
