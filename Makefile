@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 # A process for each core, with one thread each: the tests' models are too small for more.
-IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist loadfile
+IN_PARALLEL := --numprocesses auto --maxprocesses 8
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL)
 LOWEST := .venv-lowest/bin/uv pip install --quiet --python .venv-lowest
 
@@ -27,11 +27,11 @@ supervision: $(INSTALLED)
 	@env hvna supervision --name '$(NAME)' --seeds '$(SEEDS)' $(SERIES)
 
 test: $(INSTALLED)
-	$(PYTEST)
+	$(PYTEST) --dist loadfile
 
 # Whole studies through DVC, and pretrained weights, which it downloads.
 test-slow: $(INSTALLED)
-	$(PYTEST) -m 'slow or weights' -rsP --show-capture=stdout
+	$(PYTEST) --dist loadgroup -m 'slow or weights' -rsP --show-capture=stdout
 
 # With the oldest version of each dependency that pyproject.toml permits.
 test-lowest:
@@ -39,7 +39,7 @@ test-lowest:
 	$(LOWEST) --resolution lowest-direct --requirements pyproject.toml --extra pretrained
 	$(LOWEST) hypothesis openpyxl playwright pypdf pytest pytest-xdist scikit-learn
 	$(LOWEST) --no-deps --editable .
-	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" OMP_NUM_THREADS=1 pytest $(IN_PARALLEL)
+	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" OMP_NUM_THREADS=1 pytest $(IN_PARALLEL) --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

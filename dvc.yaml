@@ -125,6 +125,19 @@ stages:
       - reports/training.csv:
           cache: false
 
+  encode:
+    cmd: python -m stages.encode
+    deps:
+      - data/code/encode.json
+      - data/settings/encode.json
+      - data/manifests/images.json
+      - data/manifests/model.json
+      - data/split/scored.parquet
+      - data/images.parquet
+      - data/base_model
+    outs:
+      - data/encodings
+
   extract:
     cmd: python -m stages.extract
     deps:
@@ -136,6 +149,7 @@ stages:
       - data/split/scored.parquet
       - data/images.parquet
       - data/features
+      - data/encodings
       - data/model
     outs:
       - data/attention.parquet
@@ -170,6 +184,7 @@ stages:
       - data/split/scored.parquet
       - data/images.parquet
       - data/features
+      - data/encodings
       - data/model
       - data/attention.parquet
       - data/gaze

@@ -28,14 +28,15 @@ prior: # human-like attention as an input to MCAN, as in MULAN
   image_layers: auto # the second, or the only one
   predictor_epochs: 30
 extract:
-  answer: all # the whole evaluation split, or only the questions with gaze
+  answer: auto # all of the evaluation split, or only the questions with gaze
   source: auto # the method: the model's default, or another of docs/methods.md
   layer: auto # a number from 1, last, or the mean of all
   head: mean # a number from 1, or the mean of all
   instruction: Answer the question using a single word or phrase. # for decoder-only models
   neutral: What is in the image? # the question that the method contrast divides by
   max_tokens: 20 # of a pretrained model's answer
-  dtype: float32 # of a pretrained model: float32, bfloat16 or float16
+  dtype: auto # of a pretrained model: float32, bfloat16 or float16
+  max_pixels: auto # of an image, for SmolVLM and Qwen
 remap:
   size: 112
   kernel: box # box or gaussian; for regions only
@@ -56,6 +57,6 @@ compute: # see docs/scale.md
   machines: 1
   rendezvous: null # HOST:PORT of the first machine, if there are several
   save_every: 30 # seconds between saves of unfinished training and extraction
-  bf16: false # these three are for a GPU, and have not run on one yet
-  prefetch: false
+  bf16: false # MCAN and SAN in bfloat16: faster, with other rounding
+  prefetch: false # these two are for a GPU, and have not run on one yet
   compile: false

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from hvna.io import exit_on_error
+from hvna.startup import prepare_process
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -30,6 +31,7 @@ GradingRules = Annotated[
 @app.callback()
 def main() -> None:
     """Does a visual question answering model look where people look?"""
+    prepare_process()
 
 
 @app.command()
@@ -39,6 +41,15 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
     with exit_on_error():
         folders.init(folder)
+
+
+@app.command()
+def worker() -> None:
+    """On each further machine, in the study's shared folder: take part in the first one's runs."""
+    with exit_on_error():
+        from hvna.pipeline.worker import serve
+
+        serve()
 
 
 @app.command(hidden=True)

@@ -2,13 +2,16 @@
 
 import logging
 import os
+import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import torch
 import torch.distributed as dist
@@ -16,8 +19,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hvna.config import ComputeSettings
-from hvna.io import InputError
+from hvna.io import InputError, replacing, say
 
+CALLS = Path("data/resume/calls")  # where the first machine asks `hvna worker` to join a stage
+MACHINE = "HVNA_MACHINE"  # the variable that gives a worker's stage its machine's number
 _PATIENCE = timedelta(hours=6)  # one process may wait this long for the slowest to finish
 _options = ComputeSettings()  # per process, as torch's own are
 
@@ -34,8 +39,14 @@ def options() -> ComputeSettings:
 def pick_device() -> torch.device:
     """This process's GPU, or the CPU if there is none."""
     if torch.cuda.is_available():
+        torch.backends.cudnn.allow_tf32 = False  # or convolutions and LSTMs would not be float32
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device("cpu")
+
+
+def name_device() -> str:
+    device = pick_device()
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
@@ -91,20 +102,42 @@ def _launch(script: Path, compute: ComputeSettings) -> None:
     os.environ.setdefault(
         "OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // compute.processes))
     )
-    meeting = [
-        "--rdzv-backend=c10d",
-        f"--rdzv-endpoint={compute.rendezvous or '127.0.0.1:0'}",
-        f"--rdzv-id={script.stem}",
-    ]
-    counts = [f"--nnodes={compute.machines}", f"--nproc-per-node={compute.processes}"]
-    local = ["--local-addr=127.0.0.1"] * (compute.machines == 1)
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    counts = [f"--nnodes={compute.machines}", f"--nproc-per-node={compute.processes}"]
     try:
-        torchrun([*meeting, *counts, *local, "--module", f"{script.parent.name}.{script.stem}"])
+        with _meeting(script.stem, compute) as meeting:
+            torchrun([*meeting, *counts, "--module", f"{script.parent.name}.{script.stem}"])
     except ChildFailedError as error:
         raise InputError("a process failed; its message is above.") from error
     except SignalException as stop:
         raise SystemExit(128 + stop.sigval) from None
+
+
+@contextmanager
+def _meeting(stage: str, compute: ComputeSettings) -> Iterator[list[str]]:
+    """torchrun's options for finding the other processes. The first machine calls the workers."""
+    if compute.machines == 1:
+        yield ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        return
+    number, patience = int(os.environ.get(MACHINE, 0)), _PATIENCE.total_seconds()
+    options = [
+        f"--rdzv-endpoint={compute.rendezvous}",
+        f"--rdzv-conf=timeout={patience:.0f}",
+        f"--node-rank={number}",
+    ]
+    if number:
+        yield options
+        return
+    shutil.rmtree(CALLS, ignore_errors=True)
+    with replacing(CALLS / f"{stage}-{uuid4().hex}") as call:
+        call.mkdir()
+        for other in range(1, compute.machines):
+            (call / f"{other}.free").touch()
+    say("Waiting until `hvna worker` runs in this folder on each further machine.")
+    try:
+        yield options
+    finally:
+        shutil.rmtree(CALLS, ignore_errors=True)
 
 
 def _work_in_group(work: Callable[[], None]) -> None:

@@ -160,8 +160,16 @@ class Pretrained:
             return loader.from_pretrained(source, **options)
 
     def load_network(self, loader: Any, dtype: str = "float32") -> Any:
+        from hvna.matmul import speed_up_products  # imports torch
+
         if self.base:
-            return self._with_adapter(self.base.load_network(loader, dtype))
+            network = self._with_adapter(self.base._load_whole(loader, dtype))
+        else:
+            network = self._load_whole(loader, dtype)
+        speed_up_products(network)
+        return network
+
+    def _load_whole(self, loader: Any, dtype: str) -> Any:
         network, found = self.load(loader, dtype=dtype, output_loading_info=True)
         if missing := sorted(found["missing_keys"]):  # transformers fills them with random numbers
             raise InputError(

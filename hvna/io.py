@@ -6,11 +6,13 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
+import time
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,6 +25,7 @@ from rich.progress import track
 T = TypeVar("T")
 
 MAX_TEXT_BYTES = 4 * 10**9
+_SECONDS_TO_TELL = 15
 
 # Hidden files, and what archivers, file managers and open spreadsheets leave behind.
 _CLUTTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
@@ -45,6 +48,13 @@ def exit_on_error() -> Iterator[None]:
         sys.exit(
             f"error: there is not enough memory ({error or 'none is left'}). Close other programs, "
             "or use smaller maps: --size, or resize.size and remap.size."
+        )
+    except RuntimeError as error:  # as torch reports it, for a GPU and for the CPU
+        if not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        sys.exit(
+            "error: the model does not fit in the device's memory. Set extract.dtype=bfloat16, or "
+            "lower extract.max_pixels or train.batch_size."
         )
     except KeyboardInterrupt:
         sys.exit(130)
@@ -73,6 +83,22 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterab
     if not (console.is_terminal and _is_first_process()):
         return items
     return track(items, label, total=total, console=console, transient=True)
+
+
+def estimating(items: Sequence[T], label: str) -> Iterator[T]:
+    """Says once how long the rest will take, as soon as that can be told, if it is long."""
+    start, is_told = time.monotonic(), False
+    for done, item in enumerate(items):
+        if not is_told and (spent := time.monotonic() - start) > _SECONDS_TO_TELL and done:
+            is_told, minutes = True, spent / done * (len(items) - done) / 60
+            if minutes >= 2:
+                amount = (
+                    f"{minutes:.0f} more minutes"
+                    if minutes < 120
+                    else f"{minutes / 60:.0f} more hours"
+                )
+                say(f"{label} will take about {amount}.")
+        yield item
 
 
 def files_under(folder: Path, _parents: frozenset[Path] = frozenset()) -> list[Path]:

@@ -7,11 +7,12 @@ from hvna.data.images import image_files, load_images
 from hvna.data.questions import load_questions
 from hvna.io import say
 from hvna.methods.catalogue import describe_method, resolve_method
-from hvna.methods.extraction import extract, gather
+from hvna.methods.extraction import extract, gather, questions_to_answer
 from hvna.methods.settings import ExtractSettings
-from hvna.models.loading import open_model
+from hvna.models.loading import open_model, require_inputs
 from hvna.pipeline.paths import (
     ATTENTION,
+    ENCODINGS,
     EVALUATION,
     FEATURES,
     IMAGES,
@@ -32,14 +33,15 @@ def main(workspace: Workspace, settings: ExtractSettings, bf16: bool) -> None:
 def _extract(workspace: Workspace, settings: ExtractSettings) -> None:
     questions, images = load_questions(EVALUATION), load_images(IMAGES)
     with_gaze = set(load_questions(SCORED)["question_id"])
-    if settings.answer == "gaze":
-        questions = questions[questions["question_id"].isin(with_gaze)]
     files = image_files(workspace.raw("images"), images)
-    model, info = open_model(MODEL, FEATURES, questions, files, settings)
+    model, info = open_model(MODEL, FEATURES, ENCODINGS, settings)
+    questions = questions_to_answer(model.capabilities, questions, with_gaze, settings.answer)
+    require_inputs(model, questions, files)
     settings = resolve_method(model.capabilities, settings)
     metadata = {
         "model": info.stored(),
         "extract": describe_method(model.capabilities, settings),
+        "device": compute.name_device(),
         "versions": {name: version(name) for name in info.libraries},
     }
     checkpoints = workspace.checkpoints(MODEL, SPLIT, IMAGES, MANIFESTS / "features.json", metadata)

@@ -10,7 +10,7 @@ from hvna.io import InputError
 from hvna.maps.settings import RemapSettings
 from hvna.maps.store import Maps
 from hvna.methods.settings import ExtractSettings
-from hvna.pipeline.paths import ATTENTION, FEATURES, GAZE, IMAGES, MODEL, PROBES, SCORED
+from hvna.pipeline.paths import ATTENTION, ENCODINGS, FEATURES, GAZE, IMAGES, MODEL, PROBES, SCORED
 from hvna.pipeline.stage import Workspace, run
 from hvna.store import read_frame, write_table
 
@@ -31,13 +31,14 @@ def main(
         from hvna.analysis.gaze_grid import gaze_grid
         from hvna.analysis.probes import refuse_unserved, removal_drops, sweep_heads
         from hvna.compute import configure
-        from hvna.models.loading import open_model
+        from hvna.models.loading import open_model, require_inputs
 
         configure(workspace.compute.model_copy(update={"bf16": bf16}))
         attention, _ = read_attention(ATTENTION)
         questions = load_questions(SCORED)
         files = image_files(workspace.raw("images"), load_images(IMAGES))
-        model, _ = open_model(MODEL, FEATURES, questions, files, extraction)
+        model, _ = open_model(MODEL, FEATURES, ENCODINGS, extraction)
+        require_inputs(model, questions, files)
         refuse_unserved(model.capabilities, settings)
         if settings.sweep:
             path = GAZE / "fixations.parquet"

@@ -31,11 +31,11 @@ def main(
 ) -> None:
     table, of_answers = read_table(PREDICTIONS, "predictions")
     predictions, key = dict(table.to_pandas().to_numpy().tolist()), AnswerKey.load(ANSWER_KEY)
-    questions = map(load_questions, (EVALUATION, SCORED))
-    accuracy, scored = write_grades(REPORTS, key, predictions, grading.rules, *questions)
+    evaluation, scored = load_questions(EVALUATION), load_questions(SCORED)
+    accuracy, scored = write_grades(REPORTS, key, predictions, grading.rules, evaluation, scored)
     write_submission(REPORTS / "predictions.json", predictions, key.scorer)
     split = read_json(SPLIT / "notes.json", Metadata)
-    left_out = split["left_out"]
+    left_out = split["left_out"] | {"questions_not_answered": len(evaluation) - len(predictions)}
     if accuracy:
         left_out["predictions_not_graded"] = len(predictions) - accuracy["questions"]
     run = RunInfo(study=study).updated(

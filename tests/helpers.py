@@ -29,6 +29,7 @@ from hvna.pipeline.inputs import prepare_run
 from hvna.pipeline.settings import load_settings_here
 from hvna.pipeline.stage import call_stage, pipeline
 from hvna.resume import CheckpointFolder
+from tests.warm import warm_commands
 
 ROOT = Path(__file__).parent.parent
 
@@ -117,6 +118,8 @@ def edit_yaml(path, **sections):
 class Checkout:
     """A copy of the project in a git repository of its own, driven as a user drives it."""
 
+    is_warm = True  # see tests/warm.py; a test of how processes start turns it off
+
     def __init__(self, folder):
         self.folder = folder
         for name in ("hvna", "stages", "studies"):
@@ -135,6 +138,8 @@ class Checkout:
 
     def run(self, *command, ok=True, offline=True):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        if self.is_warm:
+            path = f"{warm_commands()}{os.pathsep}{path}"
         env = os.environ | {"PATH": path, "HF_HUB_OFFLINE": str(int(offline))}
         done = subprocess.run(
             command,

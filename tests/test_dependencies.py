@@ -37,7 +37,7 @@ def stages_changed_by(source, edits):
     [
         ("metric", {"targets", "probe", "score", "report"}),
         ("gaze format", {"split", "gaze", "targets"}),
-        ("family", {"extract", "probe"}),
+        ("family", {"encode", "extract", "probe"}),
         ("method", {"extract", "probe"}),
     ],
 )
@@ -91,7 +91,9 @@ def test_a_stage_gets_no_raw_folder_that_it_is_not_keyed_on():
 
 
 # Each may import those before it.
-LAYERS = "io store config resume compute hub attention maps metrics data models methods analysis"
+LAYERS = (
+    "startup io store config resume compute matmul hub attention maps metrics data models methods analysis"
+)
 LAYERS += " training report pipeline notebook explain score_arrays cli"
 
 

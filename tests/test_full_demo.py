@@ -18,7 +18,7 @@ from hvna.models.saved import load_trained
 from hvna.pipeline.paths import ATTENTION, SCORED
 from tests.helpers import ROOT, Checkout, run_stages
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("demo")]
 
 # Another CPU rounds differently, and training amplifies that; docs/demo.md has the measured spread.
 TOLERANCES = {
@@ -46,7 +46,9 @@ def results(folder):
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     checkout = Checkout(tmp_path_factory.mktemp("checkout"))
+    checkout.is_warm = False
     checkout.repro()
+    checkout.is_warm = True
     checkout.first = results(checkout.folder)
     return checkout
 

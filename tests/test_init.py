@@ -64,7 +64,7 @@ def test_a_study_from_the_wheel_reruns_what_an_upgrade_affects(tmp_path, monkeyp
     monkeypatch.setenv("PYTHONPATH", str(site))  # which goes before the editable install
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     study = Checkout.__new__(Checkout)
-    study.folder = tmp_path
+    study.folder, study.is_warm = tmp_path, False
     study.run("hvna", "init", "my study")
     study.folder = tmp_path / "my study"
     small = {"demo": {"train_scenes": 20, "val_scenes": 10}, "train": {"epochs": 1}}

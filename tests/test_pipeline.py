@@ -59,6 +59,7 @@ def test_experiments(checkout):
         "targets",
         "train",
         "finetune",
+        "encode",
         "extract",
         "remap",
         "resize",
@@ -171,8 +172,10 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     ]
     assert len(pd.read_parquet(checkout.folder / "data/predictions.parquet")) == 2
 
+    assert "encode" not in checkout.experiment("extract.source=raw")
+    first = checkout.metrics
     save_tiny_blip(model, seed=1)
-    assert "extract" in checkout.repro()
+    assert {"encode", "extract"} <= set(checkout.repro())
     assert checkout.metrics["image"] != first["image"]
 
 
@@ -238,6 +241,7 @@ def test_an_edit_during_a_run_does_not_reach_it_or_its_cache(checkout, tmp_path,
     edit_yaml(params, model={"feature": "region"})
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
+        patch.setattr(checkout, "is_warm", False)
         checkout.repro()
     assert yaml.safe_load(params.read_text())["seed"] == 2
     assert json.loads(record.read_text())["model"]["seed"] == 0

@@ -11,15 +11,22 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from transformers import LlavaConfig, Qwen2VLImageProcessorPil
 
 from benchmarks.usual_loop import UsualLoop
 from hvna.analysis.probes import removal_drops
 from hvna.data.images import find_image_files, load_rgb
 from hvna.data.question_formats import read_loose_questions
-from hvna.io import InputError
+from hvna.io import InputError, estimating
+from hvna.methods.extraction import questions_to_answer
 from hvna.methods.running import generate_answers
-from hvna.models.base import InputImage
+from hvna.models.base import Capabilities, InputImage
 from hvna.models.blip import Blip
+from hvna.models.choice import choose_existing
+from hvna.models.encodings import store_encodings
+from hvna.models.families import usual_dtype
+from hvna.models.loading import load_chosen
+from hvna.models.settings import GenerationSettings
 from tests.helpers import answered, extracted, hvna, load_pretrained_model
 from tests.tiny_models import TINY
 
@@ -186,6 +193,89 @@ def test_an_image_without_gaze_is_only_answered(tiny, files, tmp_path, monkeypat
     assert [[sample.question_id for sample in batch] for (batch,) in passes] == [["d"]]
     assert part.answers == whole.answers
     np.testing.assert_allclose(part.attention[0].weights, whole.attention[3].weights, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "dtype"), [*product(TINY, ["float32"]), ("blip", "bfloat16"), ("qwen", "bfloat16")]
+)
+def test_stored_encodings_give_the_same_attention_with_no_image(
+    tiny, files, tmp_path, family, dtype
+):
+    model = load_pretrained_model(tiny[family], dtype=dtype)
+    expected = answered(model, QUESTIONS, files, source="gradient")
+    store_encodings(model.run_vision_encoder, files, tmp_path)
+    model.encodings = tmp_path
+    for question_id, (answer, row) in answered(model, QUESTIONS, source="gradient").items():
+        assert answer == expected[question_id][0]
+        np.testing.assert_equal(vars(row), vars(expected[question_id][1]))
+
+
+def test_images_past_the_limit_are_encoded_when_asked_about(tiny, files, tmp_path, monkeypatch):
+    model = load_pretrained_model(tiny["blip"])
+    monkeypatch.setattr("hvna.models.encodings.MAX_BYTES", 1)
+    store_encodings(model.run_vision_encoder, files, tmp_path)
+    model.encodings, encoded = tmp_path, watch(monkeypatch, model, "run_vision_encoder")
+    assert len(answered(model, QUESTIONS, files)) == 4
+    assert [image.image_id for (image,) in encoded] == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("family", "max_pixels", "tokens"),
+    [
+        ("smolvlm", "auto", 10 * 16),
+        ("smolvlm", 300**2, 5 * 16),
+        ("smolvlm", 1000, 16),
+        ("qwen", 12 * 28**2, 12),
+        ("qwen", "auto", 30 * 41),
+        ("llava", 1000, 36),
+    ],
+)
+def test_max_pixels_sets_the_resolution(tiny, tmp_path, family, max_pixels, tokens):
+    folder = shutil.copytree(tiny[family], tmp_path / "model")
+    if family == "qwen":  # as it is published
+        Qwen2VLImageProcessorPil(
+            size={"shortest_edge": 3136, "longest_edge": 12845056}
+        ).save_pretrained(folder)
+    choice, settings = choose_existing(str(folder), ""), GenerationSettings(max_pixels=max_pixels)
+    model, info = load_chosen(choice, settings)
+    boxes = model.encode_image(InputImage("", Image.new("RGB", (4032, 3024)))).boxes
+    assert len(boxes) == tokens
+    assert (info.max_pixels is None) == (family == "llava")
+
+
+def test_a_model_of_billions_of_weights_is_loaded_in_bfloat16():
+    sizes = {"SmolVLM-256M": (30, 576), "Qwen2.5-VL-3B": (36, 2048), "LLaVA-1.5-7B": (32, 4096)}
+    texts = ({"num_hidden_layers": layers, "hidden_size": size} for layers, size in sizes.values())
+    found = [
+        usual_dtype(LlavaConfig(text_config=text | {"num_attention_heads": 8})) for text in texts
+    ]
+    assert found == ["float32", "bfloat16", "bfloat16"]
+
+
+@pytest.mark.parametrize(
+    ("is_fast", "which", "others", "with_gaze", "expected"),
+    [
+        (False, "auto", 500, 10, 510),
+        (False, "auto", 2000, 10, 10),
+        (False, "all", 2000, 10, 1010),
+        (False, "auto", 2000, 0, 1000),
+        (True, "auto", 2000, 10, 2010),
+        (True, "gaze", 2000, 10, 10),
+    ],
+)
+def test_a_slow_model_answers_many_questions_only_for_accuracy(
+    is_fast, which, others, with_gaze, expected
+):
+    ids = list(map(str, range(with_gaze + others)))
+    questions = pd.DataFrame({"question_id": ids, "answers": [["a"] * (int(n) % 2) for n in ids]})
+    model = Capabilities(is_fast=is_fast)
+    assert len(questions_to_answer(model, questions, ids[:with_gaze], which)) == expected
+
+
+def test_a_long_loop_says_once_how_long_it_will_take(monkeypatch, capsys):
+    monkeypatch.setattr("time.monotonic", iter(range(0, 9000, 10)).__next__)
+    assert list(estimating(range(121), "Answering")) == list(range(121))
+    assert capsys.readouterr().out == "Answering will take about 40 more minutes.\n"
 
 
 def eager_probability(usual, file, question, answer, kept):

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -20,6 +22,7 @@ from hvna.attention import read_attention
 from hvna.compute import configure
 from hvna.config import ComputeSettings
 from hvna.io import InputError
+from hvna.pipeline.paths import ATTENTION
 from hvna.training import trainer
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, run_stages
 
@@ -231,6 +234,34 @@ def test_two_processes_extract_each_of_an_odd_number_of_questions_once(study):
     assert pd.read_parquet(outputs[0]).equals(predictions)
     for ours, theirs in zip(read_attention(outputs[1])[0], attention, strict=True):
         np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_one_worker_serves_every_stage_of_a_run_on_two_machines(study):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        machines = {"machines": 2, "rendezvous": f"127.0.0.1:{free.getsockname()[1]}"}
+    stages = ["train", "finetune", "extract"]
+    edit_yaml(study / "params.yaml", supervision={"mode": "finetune", "finetune_epochs": 1})
+    run_stages(only=[*PREPARE, *stages])
+    alone = read_attention(ATTENTION)[0]
+    edit_yaml(study / "params.yaml", compute=machines)
+    shutil.copy(ROOT / "dvc.yaml", study)
+    (study / "data/resume/calls/train-killed").mkdir(parents=True)  # left by an earlier run
+    (study / "data/resume/calls/train-killed/1.free").touch()
+    command = [Path(sys.executable).with_name("hvna"), "worker"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
+        try:
+            assert "Waiting" in worker.stdout.readline()
+            assert "Joining train" in worker.stdout.readline()
+            for stage in stages:
+                with stage_process(stage) as first:
+                    assert "hvna worker" in first.stdout.read()
+                assert first.returncode == 0
+        finally:
+            worker.send_signal(signal.SIGINT)
+        assert re.findall(r"Joining (\w+) as machine 2", worker.stdout.read()) == stages
+    for ours, theirs in zip(read_attention(ATTENTION)[0], alone, strict=True):
+        np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-3)
 
 
 @pytest.mark.slow

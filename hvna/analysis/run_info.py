@@ -86,6 +86,7 @@ class RunInfo(Record):
     leak: dict[str, int] = Field(default_factory=dict)
     images_known: bool = True
     answers_cut_off: int = 0
+    device: str | None = None  # that answered
     attention_hash: str | None = None
     versions: dict[str, str] = Field(default_factory=dict)
 

@@ -10,12 +10,14 @@ import pandas as pd
 from hvna import compute
 from hvna.attention import Attention, read_attention, write_attention
 from hvna.data.images import Images, image_sizes
-from hvna.io import InputError, progress, replacing, say
+from hvna.io import InputError, estimating, progress, replacing, say
 from hvna.methods.running import ImageSources, blocks, generate_answers, read_attention_of
 from hvna.methods.settings import ExtractSettings
-from hvna.models.base import Answer, VQAModel
+from hvna.models.base import Answer, Capabilities, VQAModel
 from hvna.resume import CheckpointFolder
 from hvna.store import read_table, write_table
+
+_FEW_QUESTIONS = 500
 
 
 @dataclass
@@ -33,6 +35,23 @@ class Extracted:
         table = pd.DataFrame(columns)
         write_table(predictions, "predictions", table, **metadata, cut_off=self.cut_off)
         write_attention(attention, self.attention, **metadata)
+
+
+def questions_to_answer(
+    model: Capabilities, questions: pd.DataFrame, with_gaze: Collection[str], which: str
+) -> pd.DataFrame:
+    """By `extract.answer`. A slow model gets many questions without gaze only for its accuracy."""
+    has_gaze = questions["question_id"].isin(with_gaze)
+    if which == "gaze":
+        return questions[has_gaze]
+    if model.is_fast or (~has_gaze).sum() <= _FEW_QUESTIONS:
+        return questions
+    is_graded = questions["answers"].map(len) > 0
+    if which == "all" or not has_gaze.any():
+        return questions[has_gaze | is_graded]
+    if graded := int((is_graded & ~has_gaze).sum()):
+        say(f"For accuracy on {graded:,} more questions with no gaze, set extract.answer=all.")
+    return questions[has_gaze]
 
 
 def extract(
@@ -54,7 +73,9 @@ def extract(
     )
     left = [block for block in blocks(model, ordered) if block["question_id"].iloc[0] not in done]
     own, found = left[compute.rank() :: compute.size()], Extracted()
-    for number, block in enumerate(progress(own, "Answering"), 1):
+    for number, block in enumerate(
+        progress(estimating(own, "Answering"), "Answering", len(own)), 1
+    ):
         ids = block["question_id"].tolist()
         if any(question_id in with_gaze for question_id in ids):
             for answer, (attention,) in read_attention_of(model, block, images, [settings]):

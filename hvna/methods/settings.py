@@ -8,8 +8,9 @@ from hvna.models.settings import GenerationSettings
 
 
 class ExtractSettings(GenerationSettings):
-    answer: Literal["all", "gaze"] = "all"
-    """Whether the whole evaluation split is answered, or only the questions with gaze."""
+    answer: Literal["auto", "all", "gaze"] = "auto"
+    """Whether the whole evaluation split is answered, or only the questions with gaze. `auto` is
+    `all`, unless the model is a slow one and many questions have no gaze."""
     source: str = "auto"
     """The method: one of `catalogue.METHODS`, or `auto` for the model's default."""
     layer: PositiveInt | Literal["auto", "last", "mean"] = "auto"

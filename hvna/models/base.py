@@ -35,6 +35,8 @@ class Capabilities:
     batch_size: int = 1
     mixes_images: bool = False
     """Whether one batch may hold several images."""
+    is_fast: bool = False
+    """Whether it answers a hundred thousand questions within an hour or so."""
     settings: Collection[str] = ()
     """The keys of `GenerationSettings` that it follows, which results then record."""
     limitation: str = ""

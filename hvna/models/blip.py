@@ -14,15 +14,18 @@ from torch import Tensor, nn
 from hvna.models.base import (
     Answer,
     AttentionLayers,
-    Capabilities,
     EncodedImage,
     InputImage,
     ModelOutput,
     Sample,
     require_finite_scores,
 )
-from hvna.models.generative import AnswerTokens, Process, sum_over_queries, to_answers
-from hvna.models.settings import GenerationSettings
+from hvna.models.generative import (
+    AnswerTokens,
+    PretrainedModel,
+    sum_over_queries,
+    to_answers,
+)
 
 
 def _mask_padding(_: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -43,30 +46,26 @@ class _FusedAttention(nn.Module):
         return self.projection(mixed.transpose(1, 2).flatten(2)), None
 
 
-class Blip:
-    SETTINGS = ("max_tokens", "dtype")
+class Blip(PretrainedModel):
+    SETTINGS = ("max_tokens",)
 
-    def __init__(
-        self,
-        network: Any,
-        processor: Any,
-        process: Process,
-        capabilities: Capabilities,
-        generation: GenerationSettings,
-    ) -> None:
-        self.network, self.processor, self.capabilities = network, processor, capabilities
-        self._process, self._generation = process, generation
-        self._config = network.config.text_config
+    def _prepare(self) -> None:
+        network, self._config = self.network, self.network.config.text_config
         for layer in network.vision_model.encoder.layers:
             layer.self_attn = _FusedAttention(layer.self_attn)
         for layer in network.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_mask_padding, with_kwargs=True)
 
     @torch.no_grad()
-    def encode_image(self, image: InputImage) -> EncodedImage:
+    def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
         inputs, boxes = self._process(image)
-        pixels = inputs["pixel_values"].to(self.network.dtype)
-        return EncodedImage(boxes, self.network.vision_model(pixels)[0])  # [1, 1 + P, D]
+        patches = self.network.vision_model(inputs["pixel_values"].to(self.network.dtype))[0]
+        return {"features": patches, "boxes": torch.from_numpy(boxes)}
+
+    def encode_image(self, image: InputImage) -> EncodedImage:
+        encoding = self._encoding_of(image)
+        patches = encoding["features"].to(self.network.device, self.network.dtype)  # [1, 1 + P, D]
+        return EncodedImage(encoding["boxes"].numpy(), patches)
 
     def generate(self, samples: Sequence[Sample]) -> Sequence[Answer]:
         tokens, encoded = self._encode_questions(samples)

@@ -83,6 +83,11 @@ def _choose_saved(name: str, info: ModelInfo) -> ModelChoice:
     return ModelChoice(name=name, origin="another study", features=computed)
 
 
+def has_vision_encoder(folder: Path) -> bool:
+    """Whether the model that a run recorded there has one that hvna can run on its own."""
+    return choose_existing(str(folder), "model.name").origin == "pretrained"
+
+
 def refuse_unused(choice: ModelChoice, supervision_mode: str, given: Collection[str]) -> None:
     """A setting that this model would ignore must not end up in a paper's methods.
 

@@ -21,15 +21,18 @@ from hvna.models import shared_prefix
 from hvna.models.base import (
     Answer,
     AttentionLayers,
-    Capabilities,
     EncodedImage,
     InputImage,
     ModelOutput,
     Sample,
     require_finite_scores,
 )
-from hvna.models.generative import AnswerTokens, Process, sum_over_queries, to_answers
-from hvna.models.settings import GenerationSettings
+from hvna.models.generative import (
+    AnswerTokens,
+    PretrainedModel,
+    sum_over_queries,
+    to_answers,
+)
 
 _ANY_QUESTION = "?"
 
@@ -101,19 +104,11 @@ class Prefix:
     next_position: int
 
 
-class Decoder:
-    SETTINGS = ("instruction", "max_tokens", "dtype")
+class Decoder(PretrainedModel):
+    SETTINGS = ("instruction", "max_tokens")
 
-    def __init__(
-        self,
-        network: Any,
-        processor: Any,
-        process: Process,
-        capabilities: Capabilities,
-        generation: GenerationSettings,
-    ) -> None:
-        self.network, self.processor, self.capabilities = network, processor, capabilities
-        self._process, self._max_tokens = process, generation.max_tokens
+    def _prepare(self) -> None:
+        network, processor, generation = self.network, self.processor, self._generation
         self._decoder = network.get_decoder()
         self._decoder.config._attn_implementation = shared_prefix.NAME
         self._prompter = Prompter(processor, network.config.image_token_id, generation.instruction)
@@ -125,7 +120,7 @@ class Decoder:
         self._penalty = RepetitionPenaltyLogitsProcessor(float(penalty))
 
     @torch.no_grad()
-    def encode_image(self, image: InputImage) -> EncodedImage:
+    def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
         model = self.network.model
         inputs, boxes = self._process(image, **self._prompter.text(_ANY_QUESTION))
         ids = self._cut_suffix(inputs["input_ids"])  # [1, P]
@@ -140,13 +135,24 @@ class Decoder:
                 f"the model makes {len(features):,} tokens of an image, where its family makes "
                 f"{len(boxes):,}, so hvna cannot place them. Use one of docs/pretrained.md."
             )
-        embedded = self._decoder.get_input_embeddings()(ids)
-        embedded[is_image] = features.to(embedded.dtype)
         positions = torch.arange(ids.shape[1], device=ids.device)[None]
         if hasattr(model, "get_rope_index"):  # an image token's position is its row and column
             positions, _ = model.get_rope_index(ids, is_image.int(), inputs["image_grid_thw"])
+        return {
+            "features": features,
+            "ids": ids,
+            "positions": positions,
+            "boxes": torch.from_numpy(boxes),
+        }
 
-        boxes = boxes.clip(0, 1)
+    @torch.no_grad()
+    def encode_image(self, image: InputImage) -> EncodedImage:
+        encoding, device = self._encoding_of(image), self.network.device
+        ids, positions = encoding["ids"].to(device), encoding["positions"].to(device)
+        is_image = ids == self.network.config.image_token_id
+        embedded = self._decoder.get_input_embeddings()(ids)
+        embedded[is_image] = encoding["features"].to(device, embedded.dtype)
+        boxes = encoding["boxes"].numpy().clip(0, 1)
         is_shown = (boxes[:, 2:] - boxes[:, :2] > 1e-9).all(1)
         image_tokens = is_image[0].nonzero()[:, 0].cpu()[is_shown]
         memory, after = self._run_prefix(embedded, positions), int(positions.max()) + 1
@@ -258,7 +264,7 @@ class Decoder:
         prompts = [prefix.ids.expand(len(ids), -1), ids.where(ids >= 0, prefix.ids[0])]
         so_far = torch.cat(prompts, 1)
         start = so_far.shape[1]
-        for _ in range(self._max_tokens):
+        for _ in range(self._generation.max_tokens):
             logits = self.network.lm_head(self._feed(prefix, context, so_far[:, -1:])[:, 0]).float()
             require_finite_scores(logits, samples)
             so_far = torch.cat([so_far, self._penalty(so_far, logits).argmax(1, keepdim=True)], 1)

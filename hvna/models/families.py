@@ -2,6 +2,7 @@
 with a function that says which pixels its image tokens stand for.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,6 +62,23 @@ def merged(image: Image.Image, inputs: Any, processor: Any, config: Any) -> Boxe
     return cell_boxes(int(rows), int(columns))
 
 
+def fewer_tiles(pixels: Any, limit: int | None) -> int:
+    """Every image is scaled until its longer side is a whole number of tiles: four, at first."""
+    tile = pixels.max_image_size["longest_edge"]
+    if limit:
+        side = max(1, math.isqrt(limit) // tile) * tile
+        pixels.size.longest_edge = min(side, pixels.size.longest_edge)
+    return int(pixels.size.longest_edge**2)
+
+
+def fewer_patches(pixels: Any, limit: int | None) -> int:
+    """Qwen's own limit lets a phone's photograph become 15,000 tokens, so ours is 1,280."""
+    token = (pixels.patch_size * pixels.merge_size) ** 2
+    pixels.size.longest_edge = min(limit or 1280 * token, pixels.size.longest_edge)
+    pixels.size.shortest_edge = min(pixels.size.shortest_edge, pixels.size.longest_edge)
+    return int(pixels.size.longest_edge)
+
+
 def _patches(inputs: Any, config: Any) -> tuple[int, int]:
     height, width = inputs["pixel_values"].shape[-2:]
     return height // config.vision_config.patch_size, width // config.vision_config.patch_size
@@ -85,6 +103,9 @@ class Family:
     """What the processor must know of the config, which older folders leave out."""
     image_processor: str | None = None
     """The name of its class, where the folders' own is not to be trusted."""
+    limit_pixels: Callable[[Any, int | None], int] | None = None
+    """Sets the image processor to a limit, or to a safe one, and gives the limit that holds. None
+    if the model has one resolution."""
     model: type[Blip | Decoder] = Decoder
     default_method: str = "raw"
     """docs/pretrained.md has the measurements behind these."""
@@ -106,6 +127,7 @@ FAMILIES = (
         name="SmolVLM",
         architectures=("Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration"),
         boxes=tiled,
+        limit_pixels=fewer_tiles,
         processor="Idefics3Processor",  # SmolVLM2's only adds video, and dependencies for it
         processor_settings=lambda config: {
             "image_seq_len": (config.vision_config.image_size // config.vision_config.patch_size)
@@ -129,6 +151,7 @@ FAMILIES = (
         name="Qwen2.5-VL",
         architectures=("Qwen2_5_VLForConditionalGeneration",),
         boxes=merged,
+        limit_pixels=fewer_patches,
         processor="Qwen2_5_VLProcessor",
         image_processor="Qwen2VLImageProcessorPil",  # they name one that transformers has dropped
     ),
@@ -143,7 +166,12 @@ def load_pretrained(
     family = families[found.architecture]
     config = (found.base or found).load(transformers.AutoConfig)
     processor = _load_processor(found, family, config)
-    network = found.load_network(getattr(transformers, found.architecture), generation.dtype)
+    max_pixels = None
+    if family.limit_pixels:
+        limit = None if generation.max_pixels == "auto" else generation.max_pixels
+        max_pixels = family.limit_pixels(processor.image_processor, limit)
+    dtype = usual_dtype(config) if generation.dtype == "auto" else generation.dtype
+    network = found.load_network(getattr(transformers, found.architecture), dtype)
     network.requires_grad_(False).to(pick_device())
 
     def process(image: InputImage, **text: Any) -> tuple[dict[str, Tensor], Boxes]:
@@ -159,12 +187,21 @@ def load_pretrained(
         name=name,
         revision=found.revision,
         family=family.name,
-        dtype=generation.dtype,
+        dtype=dtype,
         training_data=family.training_data,
     )
+    if max_pixels:
+        info = info.updated(max_pixels=max_pixels)
     if found.base:
         info = info.updated(base={"name": found.base.name, "revision": found.base.revision})
     return model, info
+
+
+def usual_dtype(config: Any) -> str:
+    """In float32 a model of 7 billion weights takes 28 GB. The machine has no say in the choice."""
+    text = config.text_config
+    in_layers = 12 * text.num_hidden_layers * text.hidden_size**2  # roughly
+    return "bfloat16" if in_layers > 1.5e9 else "float32"
 
 
 def capabilities_of(family: Family, config: Any) -> Capabilities:

@@ -1,19 +1,55 @@
 """What the models that write their answers share. A is the number of an answer's tokens."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from hvna.models.base import Answer, Boxes, InputImage
+from hvna.models.base import Answer, Boxes, Capabilities, InputImage
+from hvna.models.encodings import load_encoding
+from hvna.models.settings import GenerationSettings
 
 
 class Process(Protocol):
     def __call__(self, image: InputImage, **text: Any) -> tuple[dict[str, Tensor], Boxes]:
         """What the model's processor makes of an image and any text, and its tokens' boxes."""
+
+
+class PretrainedModel(ABC):
+    """A network of transformers', with its own processor."""
+
+    SETTINGS: ClassVar[tuple[str, ...]]
+    """The keys of `GenerationSettings` that all of its kind follow."""
+
+    def __init__(
+        self,
+        network: Any,
+        processor: Any,
+        process: Process,
+        capabilities: Capabilities,
+        generation: GenerationSettings,
+    ) -> None:
+        self.network, self.processor, self.capabilities = network, processor, capabilities
+        self._process, self._generation = process, generation
+        self.encodings: Path | None = None  # a folder that has some images encoded already
+        self._prepare()
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Adapt the network to how it is used here."""
+
+    @abstractmethod
+    def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
+        """The costly part of `encode_image`, as tensors that can be stored."""
+
+    def _encoding_of(self, image: InputImage) -> dict[str, Tensor]:
+        stored = load_encoding(self.encodings, image.image_id) if self.encodings else None
+        return stored or self.run_vision_encoder(image)
 
 
 def sum_over_queries(layers: Sequence[Tensor], queries: Tensor) -> Tensor:

@@ -66,6 +66,7 @@ class ModelInfo(Record):
     revision: str | None = None
     family: str | None = None
     dtype: str | None = None
+    max_pixels: int | None = None  # of an image, where the model follows its size
     base: "ModelInfo | None" = None  # what it is an adapter of
     training_data: str | None = None  # what is known of it, if hvna did not train the model
 

@@ -1,19 +1,22 @@
 """From a model's name or folder to a `VQAModel`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
+from torch import Tensor
 
 from hvna.hub import Pretrained
 from hvna.io import InputError, some
-from hvna.models.base import Capabilities, VQAModel
+from hvna.models.base import Capabilities, InputImage, VQAModel
 from hvna.models.choice import ModelChoice, choose_existing
 from hvna.models.function import as_model
+from hvna.models.generative import PretrainedModel
 from hvna.models.info import ModelInfo, read_info
 from hvna.models.openvqa import read_checkpoint
 from hvna.models.saved import load_network, load_trained
-from hvna.models.settings import CheckpointSettings, GenerationSettings
+from hvna.models.settings import CheckpointSettings, EncodingSettings, GenerationSettings
+from hvna.models.trained import TrainedModel
 from hvna.models.user_code import build_user_model
 
 
@@ -33,25 +36,36 @@ def load_chosen(
 
 
 def open_model(
-    folder: Path,
-    features: Path,
-    questions: pd.DataFrame,
-    images: Mapping[str, Path],
-    generation: GenerationSettings,
+    folder: Path, features: Path, encodings: Path, generation: GenerationSettings
 ) -> tuple[VQAModel, ModelInfo]:
-    """The model of a study's run, once it is clear that it has its input for all `questions`."""
+    """The model of a study's run, with what earlier stages made of the images."""
     info = read_info(folder)
     if info.features:
-        model = load_trained(folder, features)
+        return load_trained(folder, features), info
+    model, info = load_chosen(choose_existing(str(folder), "model.name"), generation)
+    if isinstance(model, PretrainedModel):
+        model.encodings = encodings
+    return model, info
+
+
+def open_vision_encoder(
+    folder: Path, settings: EncodingSettings
+) -> Callable[[InputImage], Mapping[str, Tensor]]:
+    choice = choose_existing(str(folder), "model.name")
+    model, _ = load_chosen(choice, GenerationSettings(**settings.model_dump()))
+    assert isinstance(model, PretrainedModel)
+    return model.run_vision_encoder
+
+
+def require_inputs(model: VQAModel, questions: pd.DataFrame, images: Collection[str]) -> None:
+    """Fail now, and not hours into a run. `images` are those that have a file."""
+    if isinstance(model, TrainedModel):
         model.require_features(questions)
-        return model, info
-    if missing := sorted(set(questions["image_id"]) - images.keys()):
+    elif missing := sorted(set(questions["image_id"]) - set(images)):
         raise InputError(
-            f"the study's images folder has no file for image {some(missing)}, and {info.name} "
-            "reads images. Add them, or set extract.answer=gaze if only questions without gaze "
-            "lack one."
+            f"the study's images folder has no file for image {some(missing)}, and the model reads "
+            "images. Add them, or set extract.answer=gaze if only questions without gaze lack one."
         )
-    return load_chosen(choose_existing(str(folder), "model.name"), generation)
 
 
 def try_loading(

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hvna.data.features.settings import FeatureKind
+from hvna.matmul import speed_up_products
 from hvna.models.base import Capabilities, ModelOutput
 from hvna.models.packed import Batch, Dropout, Ragged, Weights, attention_layers, run_lstm
 
@@ -59,6 +60,7 @@ def mcan_capabilities(size: McanSize) -> Capabilities:
         default_layer="last",
         batch_size=64,
         mixes_images=True,
+        is_fast=True,
     )
 
 
@@ -235,6 +237,7 @@ class Mcan(nn.Module):
         self.reduce_image = Reduction(size.hidden_size, size.reduction, size.fused, dropout)
         self.fuse = Norm(size.fused)
         self.classify = nn.Linear(size.fused, config.answers)
+        speed_up_products(self)
 
     def forward(self, batch: Batch, token_to_token: bool = False) -> ModelOutput:
         kinds = ("word_self", "image_self", "guided") if token_to_token else ()

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hvna.data.features.settings import FeatureKind
+from hvna.matmul import speed_up_products
 from hvna.models.base import Capabilities, ModelOutput
 from hvna.models.packed import Batch, Dropout, Ragged, Weights, attention_layers, run_lstm
 
@@ -36,6 +37,7 @@ def san_capabilities(layers: int) -> Capabilities:
         default_layer="last",
         batch_size=64,
         mixes_images=True,
+        is_fast=True,
     )
 
 
@@ -79,6 +81,7 @@ class San(nn.Module):
         if config.initial_range is not None:
             for parameter in self.parameters():
                 nn.init.uniform_(parameter, -config.initial_range, config.initial_range)
+        speed_up_products(self)
 
     def forward(self, batch: Batch, token_to_token: bool = False) -> ModelOutput:
         embedded = self.dropout(self.embedding(batch.word_ids)).tanh()

@@ -69,12 +69,19 @@ class SanSettings(Settings):
     """The keys of the preset's `train` that are different for SAN."""
 
 
-class GenerationSettings(Settings):
+class EncodingSettings(Settings):
+    """All that changes what a pretrained model's vision encoder makes of an image."""
+
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """Of its weights. `auto` is float32, but bfloat16 from about 2 billion weights."""
+    max_pixels: Annotated[int, Field(ge=28**2)] | Literal["auto"] = "auto"
+    """A model that follows the image's size gets it scaled to at most this many."""
+
+
+class GenerationSettings(EncodingSettings):
     """For the models that write their answers."""
 
     instruction: str = "Answer the question using a single word or phrase."
     """Follows each question to a decoder-only model."""
     max_tokens: int = Field(default=20, ge=1, le=500)
     """An answer is cut off after this many."""
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-    """Of a pretrained model's weights."""

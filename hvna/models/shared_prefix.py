@@ -45,9 +45,10 @@ def _attend(
     if context.real is None:
         context.prefix[layer] = key, value
         _refuse_other_attention(options, key.shape[2])
-        mixed = F.scaled_dot_product_attention(
-            query, key, value, is_causal=True, scale=scaling, enable_gqa=True
-        )
+        # A GPU's float32 kernel takes no shared keys, and torch would write out the whole matrix.
+        heads = query.shape[1] // key.shape[1]
+        key, value = key.repeat_interleave(heads, 1), value.repeat_interleave(heads, 1)
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling)
         return mixed.transpose(1, 2), None
 
     if layer in context.suffix:

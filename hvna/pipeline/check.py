@@ -114,7 +114,7 @@ class StudyCheck:
     def _check_gaze(self) -> None:
         known = None if self._questions is None else self._all_questions
         if known is not None and not has_gaze(self._folder("gaze")) and not self._needs_gaze:
-            answers_all = self._params.extract.answer == "all"
+            answers_all = self._params.extract.answer != "gaze"
             require_something_to_report(self._folder("gaze"), in_split(known, "eval"), answers_all)
             say(f"  {self._folder('gaze')} has none, so a run reports accuracy alone")
             self._say_where_published("gaze")
@@ -191,8 +191,13 @@ class StudyCheck:
             if not offered:
                 raise InputError("there are none. Add them.")
             return
-        if self._params.extract.answer == "gaze" and self._with_gaze and not self._trains:
-            questions = questions[questions["question_id"].isin(self._with_gaze)]
+        if not self._trains:
+            from hvna.methods.extraction import questions_to_answer  # imports torch
+            from hvna.models.base import Capabilities
+
+            model = Capabilities(is_fast=bool(self._model.features))
+            which = self._params.extract.answer
+            questions = questions_to_answer(model, questions, self._with_gaze or (), which)
         needed = set(questions["image_id"])
         if missing := sorted(needed - match_images(needed, offered).keys()):
             raise InputError(

@@ -15,6 +15,7 @@ from hvna.hub import model_folder
 from hvna.io import InputError, content_hash, files_under, progress, replacing, some, write_json
 from hvna.methods.settings import ExtractSettings
 from hvna.models.choice import ModelChoice, choose_model, model_files, refuse_unused
+from hvna.models.settings import EncodingSettings
 from hvna.pipeline.paths import HASHES, MANIFESTS, SETTINGS
 from hvna.pipeline.settings import Params, Study, plan_holdout, plan_training, raw_folder
 from hvna.pipeline.stage import WORKSPACE, outputs_of, pipeline, stamp_inputs
@@ -31,6 +32,7 @@ OUTPUTS = {
     "data/targets": r"(train|finetune|priors)\.parquet",
     "data/base_model": _MODEL,
     "data/model": _MODEL,
+    "data/encodings": r"images\.json|[0-9a-f]{24}\.npz",
     "data/remapped": r"(machine|uniform)\.npz",
     "data/resized": r"(machine|uniform|human)\.npz",
     "reports/figures": r"(scores|distribution|examples|iou|sweep|faithfulness"
@@ -71,7 +73,7 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
             "gaze": study.gaze,
             "features": study.features,
             "holdout": plan_holdout(params, study),
-            "answers_all": params.extract.answer == "all",
+            "answers_all": params.extract.answer != "gaze",
         },
         "gaze": {"settings": study.gaze, "size": params.remap.size, "resizing": params.resize},
         "convert": {"wanted": model.features, "settings": study.features},
@@ -84,6 +86,9 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
         },
         "train": {"model": model, "plan": plan, "checkpoint": params.checkpoint},
         "finetune": {"plan": plan},
+        "encode": {
+            "settings": params.extract.model_dump(include=set(EncodingSettings.model_fields))
+        },
         "extract": {"settings": params.extract, "bf16": bf16},
         "remap": {"settings": params.remap},
         "resize": {"settings": params.resize},

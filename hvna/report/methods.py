@@ -117,6 +117,8 @@ def _blur(gaze: GazeInfo) -> str:
 
 def methods(run: RunInfo) -> str:
     sentences = _model(run.model, run.extract) if run.model and run.extract else []
+    if run.device:
+        sentences.append(f"It ran on {'the CPU' if run.device == 'cpu' else run.device}.")
     if run.gaze:
         sentences += [_attention(run), *_study(run), _gaze(run.gaze, run.counts), *_scores(run)]
     if run.versions:
@@ -133,7 +135,8 @@ def _model(model: ModelInfo, extract: ExtractInfo) -> list[str]:
     if model.base:
         name += f", a LoRA adapter merged into {model.base.title},"
     instruction = f", with the instruction “{extract.instruction}”" if extract.instruction else ""
-    return [f"{name} answered greedily in {model.dtype}{instruction}."]
+    images = f", on images of up to {model.max_pixels:,} pixels" if model.max_pixels else ""
+    return [f"{name} answered greedily in {model.dtype}{images}{instruction}."]
 
 
 def _network(model: ModelInfo, features: str) -> list[str]:
