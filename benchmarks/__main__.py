@@ -22,9 +22,9 @@ def main(
         }
         print(json.dumps({**ratios, "questions_per_second": per_second}, indent=2))
         return
-    print(f"{'questions/s':12}{'baseline':>10}{'hvna':>10}{'ratio':>9}")
+    print(f"{'questions/s':20}{'baseline':>10}{'hvna':>10}{'ratio':>9}")
     for name, (baseline, ours) in rates.items():
-        print(f"{name:12}{baseline:10.1f}{ours:10.1f}{ratios[name]:8.2f}x")
+        print(f"{name:20}{baseline:10.1f}{ours:10.1f}{ratios[name]:8.2f}x")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from hvna.training.trainer import Trainer
 
 # Each way of running, and the relative error that it may have against float32 on the CPU.
 _WAYS = {
-    "float32": (ComputeSettings(), 1e-2),  # cuDNN's LSTM uses TF32
+    "float32": (ComputeSettings(), 1e-2),
     "bf16, prefetch": (ComputeSettings(bf16=True, prefetch=True), 1e-1),
     "bf16, prefetch, compile": (ComputeSettings(bf16=True, prefetch=True, compile=True), 1e-1),
 }

@@ -1,8 +1,11 @@
 """MCAN-small on VQAv2-shaped batches of 64."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,8 +14,10 @@ import torch
 from benchmarks.baselines import PaddedMcan
 from benchmarks.shapes import ANSWERS, MAX_REGIONS, MAX_WORDS, WORDS, vqa_lengths
 from benchmarks.timing import race
-from hvna.compute import mixed_precision
+from hvna.compute import configure, mixed_precision, options
+from hvna.config import ComputeSettings
 from hvna.data.features.store import ImageFeatures, Tokens, open_stores, write_shards
+from hvna.matmul import linear, onednn_is_faster
 from hvna.models.mcan import SIZES, Mcan, McanConfig
 from hvna.models.packed import Batch
 from hvna.models.trained import TrainedModel
@@ -57,7 +62,7 @@ class Workload:
 
 def measure(
     seed: int, runs: int, device: torch.device = CPU, steps: int = 1
-) -> dict[str, tuple[float, float]]:
+) -> dict[str, list[float]]:
     """Against the baseline. A run is `steps` batches, after which the device is waited for."""
     work, padded, model = Workload(seed, device), PaddedMcan().to(device), small_mcan().to(device)
     padded_optimiser, trainer = torch.optim.Adam(padded.parameters(), 1e-4), Trainer(model, RECIPE)
@@ -75,24 +80,58 @@ def measure(
         with mixed_precision(device):
             model(work.batch())
 
-    def rates(baseline: Callable[[], object], ours: Callable[[], object]) -> tuple[float, float]:
+    def rates(
+        task: str, baseline: Callable[[], object], ours: Callable[[], object]
+    ) -> dict[str, list[float]]:
         def repeated(step: Callable[[], object]) -> None:
             for _ in range(steps):
                 step()
             work.scores[0, 0].item()
 
-        return race(lambda: repeated(baseline), lambda: repeated(ours), BATCH * steps, runs)
+        sides = [baseline, ours]
+        if device == CPU:
+            sides += [_in_bfloat16()(ours), _on_our_route()(baseline)]
+        found = race([partial(repeated, side) for side in sides], BATCH * steps, runs)
+        if device != CPU:
+            return {task: found}
+        stock, float32, bfloat16, rerouted = found
+        return {
+            task: [stock, float32],
+            f"{task}_bf16": [stock, bfloat16],
+            f"{task}_same_route": [rerouted, float32],
+        }
 
-    train = rates(
-        padded_step, lambda: trainer.step(work.batch(), Targets(work.scores), 1e-4, BATCH)
-    )
+    def step() -> None:
+        trainer.step(work.batch(), Targets(work.scores), 1e-4, BATCH)
+
+    train = rates("train", padded_step, step)
     padded.eval()
     model.eval()
     with torch.inference_mode():
-        return {"train": train, "answer": rates(lambda: padded(*work.padded), answer)}
+        return train | rates("answer", lambda: padded(*work.padded), answer)
 
 
-def measure_shards(seed: int, runs: int, steps: int = 3) -> dict[str, tuple[float, float]]:
+@contextmanager
+def _in_bfloat16() -> Iterator[None]:
+    before = options()
+    configure(ComputeSettings(bf16=True))
+    yield
+    configure(before)
+
+
+@contextmanager
+def _on_our_route() -> Iterator[None]:
+    """Stock layers take the matrix product that hvna takes on this CPU."""
+    if not onednn_is_faster():
+        yield
+        return
+    torch.backends.mha.set_fastpath_enabled(False)  # which has its products built in
+    with patch("torch.nn.functional.linear", linear):
+        yield
+    torch.backends.mha.set_fastpath_enabled(True)
+
+
+def measure_shards(seed: int, runs: int, steps: int = 3) -> dict[str, list[float]]:
     """The whole loop on shards from disk, against bare steps on the same batches in memory."""
     rng, count = np.random.default_rng(seed), BATCH * steps
     names = [str(number) for number in range(max(WORDS, ANSWERS))]
@@ -123,4 +162,4 @@ def measure_shards(seed: int, runs: int, steps: int = 3) -> dict[str, tuple[floa
                 trainer.step(batch, targets, 1e-4, BATCH)
 
         fit = Fit(model, [dataset], questions[:0], RECIPE, seed, count)
-        return {"shards": race(from_memory, lambda: fit.run(None, report_every=2), count, runs)}
+        return {"shards": race([from_memory, lambda: fit.run(None, report_every=2)], count, runs)}

@@ -11,13 +11,13 @@ import typer
 
 from hvna.analysis.evaluation import Evidence, evaluate
 from hvna.analysis.summary import summarise
+from hvna.data.edges import edge_maps
 from hvna.data.gaze.formats import open_gaze, read_gaze
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.images import describe_images, find_image_files
 from hvna.data.question_formats import read_questions
 from hvna.data.questions import QuestionSettings
 from hvna.io import progress
-from hvna.maps.edges import edge_maps
 from hvna.maps.render import remap
 from hvna.maps.resize import resize
 from hvna.maps.settings import RemapSettings, ResizeSettings

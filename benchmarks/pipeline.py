@@ -4,12 +4,9 @@ The features are narrow and the model tiny, so that the time is hvna's own and n
 """
 
 import base64
-import os
-import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +18,7 @@ import yaml
 from PIL import Image
 
 from benchmarks.shapes import vqa_lengths
-from benchmarks.timing import peak_gigabytes
+from benchmarks.timing import timed
 from hvna.pipeline.init import init
 
 _SPLITS = {"train2014": (443_757, 82_783), "val2014": (214_354, 40_504)}  # questions, images
@@ -133,19 +130,6 @@ def write_study(folder: Path, share: float) -> None:
         (folder / name).write_text(
             yaml.safe_dump(values | {key: values[key] | changes[key] for key in changes})
         )
-
-
-def timed(command: str, folder: Path) -> str:
-    """Its time, and its peak memory with the mapped shards."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        shlex.split(command), cwd=folder, stdout=subprocess.DEVNULL, env=os.environ | {"PATH": path}
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return f"{time.perf_counter() - start:6.1f} s {peak_gigabytes(usage):5.2f} GB"
 
 
 def main(

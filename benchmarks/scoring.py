@@ -15,7 +15,7 @@ QUESTIONS, WIDTH, HEIGHT = 200, 640, 480
 METRICS = ["auc", "rho", "jsd"]
 
 
-def measure(seed: int, runs: int) -> dict[str, tuple[float, float]]:
+def measure(seed: int, runs: int) -> dict[str, list[float]]:
     rng, size = np.random.default_rng(seed), np.array([WIDTH, HEIGHT])
     attention, pixel_boxes = [], []
     for count in vqa_lengths(rng, QUESTIONS)[0]:
@@ -41,4 +41,4 @@ def measure(seed: int, runs: int) -> dict[str, tuple[float, float]]:
 
     # The baseline cuts boxes to whole pixels, so the two agree closely but not exactly.
     np.testing.assert_allclose(ours().mean(0), baseline().mean(0), atol=2e-3)
-    return {"score": race(baseline, ours, QUESTIONS, runs)}
+    return {"score": race([baseline, ours], QUESTIONS, runs)}

@@ -4,8 +4,6 @@ Each command draws studies from a real one, given as for `hvna score`.
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,21 +23,20 @@ from hvna.analysis.summary import summarise, summarise_blocks
 from hvna.data.gaze.settings import GazeSettings
 from hvna.io import progress
 from hvna.maps.store import GRID, ReadRows, Slices
-from hvna.report.external import Inputs, gaze_format, open_evidence
+from hvna.report.external import Inputs, gaze_format, read_evidence
 from hvna.report.verdict import findings
 
 app = typer.Typer(add_completion=False)
 Sizes = Annotated[str, typer.Option(help="The numbers of images in a drawn study.")]
 
 
-@contextmanager
 def _study(
     machine: Path, human: Path, images: Path | None, questions: Path | None, blur: float
-) -> Iterator[Evidence]:
+) -> Evidence:
     settings = GazeSettings.model_validate({"format": gaze_format(human), "blur": blur})
-    with open_evidence(Inputs(machine, human, images, questions, settings)) as (evidence, _, _):
-        in_memory = {name: read(slice(None)).__getitem__ for name, read in evidence.fine.items()}
-        yield replace(evidence, fine=in_memory)
+    evidence, _, _ = read_evidence(Inputs(machine, human, images, questions, settings))
+    in_memory = {name: read(slice(None)).__getitem__ for name, read in evidence.fine.items()}
+    return replace(evidence, fine=in_memory)
 
 
 def _of_rows(read: ReadRows, rows: NDArray[np.intp]) -> ReadRows:
@@ -133,14 +130,12 @@ def blind(
 ) -> None:
     """The percent of trials in which maps are said to know what they do not."""
     rng = np.random.default_rng(seed)
-    with _study(machine or human, human, images, questions, blur) as whole:
-        names = whole.questions["image_id"].unique().to_numpy()
-        for size in map(int, sizes.split(",")):
-            studies = (draw(whole, rng.choice(names, size, replace=False)) for _ in range(trials))
-            claims = pd.DataFrame(
-                false_claims(one, rng) for one in progress(studies, "Trials", trials)
-            )
-            print(f"{size} images:\n{(100 * claims.mean()).round(1).to_string()}", flush=True)
+    whole = _study(machine or human, human, images, questions, blur)
+    names = whole.questions["image_id"].unique().to_numpy()
+    for size in map(int, sizes.split(",")):
+        studies = (draw(whole, rng.choice(names, size, replace=False)) for _ in range(trials))
+        claims = pd.DataFrame(false_claims(one, rng) for one in progress(studies, "Trials", trials))
+        print(f"{size} images:\n{(100 * claims.mean()).round(1).to_string()}", flush=True)
 
 
 @app.command()
@@ -156,16 +151,14 @@ def coverage(
 ) -> None:
     """The percent of each score's intervals that hold its mean over all studies of that size."""
     rng = np.random.default_rng(seed)
-    with _study(machine, human, images, questions, blur) as whole:
-        names = whole.questions["image_id"].unique().to_numpy()
-        for size in map(int, sizes.split(",")):
-            studies = (draw(whole, rng.choice(names, size)) for _ in range(trials))
-            found = pd.concat(
-                summarise(evaluate(one)) for one in progress(studies, "Trials", trials)
-            )
-            covered = {"score": _covered(found, "mean", "low", "high")}
-            covered["difference"] = _covered(found, "lead", "lead_low", "lead_high")
-            print(f"{size} images:\n{pd.DataFrame(covered).round(1).to_string()}", flush=True)
+    whole = _study(machine, human, images, questions, blur)
+    names = whole.questions["image_id"].unique().to_numpy()
+    for size in map(int, sizes.split(",")):
+        studies = (draw(whole, rng.choice(names, size)) for _ in range(trials))
+        found = pd.concat(summarise(evaluate(one)) for one in progress(studies, "Trials", trials))
+        covered = {"score": _covered(found, "mean", "low", "high")}
+        covered["difference"] = _covered(found, "lead", "lead_low", "lead_high")
+        print(f"{size} images:\n{pd.DataFrame(covered).round(1).to_string()}", flush=True)
 
 
 @app.command()
@@ -178,14 +171,14 @@ def speed(
     times: Annotated[str, typer.Option(help="Multiples of the study's images.")] = "1,10,100",
 ) -> None:
     """The time of all that the verdict fits: the model, every baseline and the ceiling."""
-    with _study(machine, human, images, questions, blur) as whole:
-        names = whole.questions["image_id"].unique().to_numpy()
-        for copies in map(int, times.split(",")):
-            study = draw(whole, np.tile(names, copies))
-            start, ids = time.perf_counter(), study.questions["image_id"].to_numpy()
-            gaze = gaze_grid(study.questions, study.fine["human"], study.fixations)
-            score_information(Information(gaze, ids), study, swaps_of(study.questions))
-            print(f"{len(ids):,} questions: {time.perf_counter() - start:.1f} s", flush=True)
+    whole = _study(machine, human, images, questions, blur)
+    names = whole.questions["image_id"].unique().to_numpy()
+    for copies in map(int, times.split(",")):
+        study = draw(whole, np.tile(names, copies))
+        start, ids = time.perf_counter(), study.questions["image_id"].to_numpy()
+        gaze = gaze_grid(study.questions, study.fine["human"], study.fixations)
+        score_information(Information(gaze, ids), study, swaps_of(study.questions))
+        print(f"{len(ids):,} questions: {time.perf_counter() - start:.1f} s", flush=True)
 
 
 def _covered(found: pd.DataFrame, mean: str, low: str, high: str) -> "pd.Series[float]":

@@ -128,7 +128,7 @@ def _identify(image: Any) -> tuple[str, Image.Image]:
 def load_model(name: str | Path | VQAModel | Callable[..., Any], **generation: Any) -> Model:
     """From a hub id, a model's folder, `my_module:build`, or what such a `build()` returns.
 
-    `generation` may have `instruction`, `max_tokens` and `dtype`, as in params.yaml's `extract`.
+    `generation` may have `instruction`, `max_tokens`, `max_pixels` and `dtype`, as in `extract`.
     """
     settings = validated(generation, GenerationSettings, "load_model")
     if not isinstance(name, str | Path):
@@ -149,5 +149,6 @@ def explain_to_file(image: Path, question: str, name: str, out: Path, **options:
     found = load_model(name).explain(image, question, **options)
     caption = f"{name}: {found.method}"
     figure = drawing.explanation(found.image, found.map, found.attention, found.answer, caption)
+    say("\n".join([*found.cautions, found.answer]))
     drawing.save_figure(figure, out)
-    say("\n".join([*found.cautions, found.answer, f"Wrote {out} ({caption})."]))
+    say(f"Wrote {out} ({caption}).")

@@ -8,8 +8,10 @@ products, so this calls the operator that `torch.compile` uses.
 from functools import cache
 from typing import Any
 
+import cv2
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear as default_linear
 
 _LEAST_WEIGHTS = 2**15  # a smaller layer spends its time elsewhere
 
@@ -24,9 +26,14 @@ def onednn_is_faster() -> bool:
 
 
 def _times_transposed(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right.T + bias`. A `left` that is not contiguous is copied."""
+    """`left @ right.T + bias`. `left` must be contiguous, or it is copied slowly."""
     product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
     return product
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    """A contiguous copy, which OpenCV makes ten times as fast as torch."""
+    return torch.from_numpy(cv2.transpose(matrix.detach().numpy()))
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -45,23 +52,28 @@ class _OneDnnLinear(torch.autograd.Function):
         if ctx.needs_input_grad[1]:
             # Whichever is narrower gets copied.
             if slopes.shape[1] <= rows.shape[1]:
-                of_weight = _times_transposed(slopes.T, rows.T)
+                of_weight = _times_transposed(_transposed(slopes), rows.T)
             else:
-                of_weight = _times_transposed(rows.T, slopes.T).T
+                of_weight = _transposed(_times_transposed(_transposed(rows), slopes.T))
         if ctx.needs_input_grad[2]:
             of_bias = slopes.sum(0)
         return of_rows, of_weight, of_bias
 
 
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As `F.linear`, which it is for all but float32 on the CPU."""
+    is_plain = input.is_cpu and input.dtype == weight.dtype == torch.float32
+    is_managed = torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
+    if not is_plain or is_managed or not input.numel():
+        return default_linear(input, weight, bias)
+    rows = input.reshape(-1, input.shape[-1]).contiguous()
+    product: Tensor = _OneDnnLinear.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+    return product if input.ndim == 2 else product.view(*input.shape[:-1], -1)
+
+
 class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        is_plain = input.is_cpu and input.dtype == self.weight.dtype == torch.float32
-        is_managed = torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
-        if not is_plain or is_managed or not input.numel():
-            return super().forward(input)
-        rows = input.reshape(-1, self.in_features).contiguous()
-        product: Tensor = _OneDnnLinear.apply(rows, self.weight, self.bias)
-        return product if input.ndim == 2 else product.view(*input.shape[:-1], -1)
+        return linear(input, self.weight, self.bias)
 
 
 def speed_up_products(network: nn.Module) -> None:

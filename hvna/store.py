@@ -4,10 +4,10 @@ import json
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from hvna.io import InputError, replacing
 FORMAT_VERSION = 1
 Metadata = dict[str, Any]
 ZIP_DAMAGE = (zipfile.BadZipFile, RuntimeError, EOFError, zlib.error)
+_BYTES_AT_ONCE = 2**22
 
 
 def make_header(kind: str, metadata: Metadata) -> str:
@@ -65,7 +66,8 @@ def write_table(path: Path, kind: str, table: pa.Table | pd.DataFrame, **metadat
         table = pa.Table.from_pandas(table, preserve_index=False)
     table = table.replace_schema_metadata({"hvna": make_header(kind, metadata)})
     with replacing(path) as scratch:
-        pq.write_table(table, scratch, write_page_checksum=True)
+        # Statistics would be bytes that no checksum covers.
+        pq.write_table(table, scratch, write_page_checksum=True, write_statistics=False)
 
 
 def read_table(path: Path, kind: str) -> tuple[pa.Table, Metadata]:
@@ -82,12 +84,34 @@ def read_frame(path: Path, kind: str) -> pd.DataFrame:
     return frame
 
 
-def write_arrays(path: Path, kind: str, arrays: dict[str, NDArray[Any]], **metadata: Any) -> None:
+class Sliceable(Protocol):
+    """An array, or one on disk that gives some of its rows at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Any, /) -> NDArray[Any]: ...
+
+
+def write_arrays(path: Path, kind: str, arrays: Mapping[str, Sliceable], **metadata: Any) -> None:
     """An uncompressed npz file, so that `map_arrays` can map it into memory."""
     header = np.frombuffer(make_header(kind, metadata).encode(), np.uint8)
-    in_row_order = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=header, **in_row_order)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in {"header": header, **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                _write_npy(member, array)
+
+
+def _write_npy(file: IO[bytes], array: Sliceable) -> None:
+    """As `np.save`, but with only a part in memory at a time."""
+    first = array[:1]
+    layout = {"descr": np.lib.format.dtype_to_descr(first.dtype), "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, layout | {"fortran_order": False})
+    step = 1 + _BYTES_AT_ONCE // max(first.nbytes, 1)
+    for start in range(0, len(array), step):
+        file.write(array[start : start + step].tobytes())
 
 
 def map_arrays(

@@ -21,9 +21,9 @@ def reference():
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """A small demo's raw folder. Read it only."""
+    """A small demo's raw folder. Read it only. It scores 25 images: fewer would be a fold each."""
     folder = tmp_path_factory.mktemp("raw") / "demo"
-    generate(folder, DemoSettings(seed=1, train_scenes=20, val_scenes=60, viewers=5))
+    generate(folder, DemoSettings(seed=1, train_scenes=20, val_scenes=63, viewers=5))
     return folder
 
 

@@ -16,7 +16,7 @@ from hvna.analysis.evaluation import Evidence, evaluate
 from hvna.analysis.summary import summarise
 from hvna.attention import Attention
 from hvna.cli import app
-from hvna.data.gaze.fixations import fixation_maps
+from hvna.data.gaze.fixation_maps import fixation_maps
 from hvna.maps.resize import resize
 from hvna.maps.settings import ResizeSettings
 from hvna.methods.extraction import extract, gather
@@ -68,7 +68,7 @@ def evidence_of(machine, human=None, images=None, fixations=None, edges=None, **
     ids = [str(row) for row in range(len(machine))]
     if human is None:
         human = fixation_maps(
-            fixations, np.full((len(fixations), 2), 0.04), ids, 56, ResizeSettings()
+            fixations, lambda some: np.full((len(some), 2), 0.04), ids, 56, ResizeSettings()
         )[0]
     fine = {"image": np.float32(machine), "human": np.float32(human)}
     small = {name: resize(maps, min(14, maps.shape[1])) for name, maps in fine.items()}
@@ -166,13 +166,14 @@ class Checkout:
             "test",
         )
 
-    def repro(self):
+    def repro(self, *targets):
         """The stages that ran, but for the two that always do."""
-        return stages_run(self.run("dvc", "repro"))
+        return stages_run(self.run("dvc", "repro", *targets))
 
-    def experiment(self, *overrides, **options):
+    def experiment(self, *overrides, until=None, **options):
+        """`until` a stage, where the later ones have nothing new to show."""
         flags = [part for override in overrides for part in ("-S", override)]
-        self.output = self.run("dvc", "exp", "run", *flags, **options)
+        self.output = self.run("dvc", "exp", "run", *filter(None, [until]), *flags, **options)
         return stages_run(self.output)
 
     @property

@@ -11,8 +11,8 @@ from hvna.data.features.settings import FeatureSettings
 from hvna.data.images import find_image_files
 from hvna.data.questions import load_questions
 from hvna.methods.catalogue import methods_of
-from hvna.methods.running import generate_answers
 from hvna.models import packed
+from hvna.models.batches import generate_answers
 from hvna.models.loading import open_model
 from hvna.models.settings import GenerationSettings
 from hvna.pipeline.paths import ATTENTION, ENCODINGS, FEATURES, MODEL, SCORED

@@ -15,7 +15,7 @@ from hvna.analysis.choosing import Halves, choosing_half, pick_head
 from hvna.analysis.evaluation import Evidence, evaluate
 from hvna.analysis.gaze_grid import GazeGrid
 from hvna.analysis.summary import break_down
-from hvna.data.gaze.fixations import fixation_maps
+from hvna.data.gaze.fixation_maps import fixation_maps
 from hvna.data.gaze.formats import open_gaze
 from hvna.data.gaze.settings import GazeSettings
 from hvna.maps.resize import resize
@@ -41,7 +41,9 @@ def test_swaps_leave_the_image_or_stay_on_it(images):
 def rendered(rows, size=28):
     """The pooled map of these fixations alone."""
     rows = rows.assign(question_id="q")
-    return fixation_maps(rows, np.full((len(rows), 2), 0.1), ["q"], size, ResizeSettings())[0][0]
+    return fixation_maps(
+        rows, lambda some: np.full((len(some), 2), 0.1), ["q"], size, ResizeSettings()
+    )[0][0]
 
 
 def spearman(first, second):
@@ -68,7 +70,7 @@ def study():
         columns=["question_id", "viewer", "x", "y", "duration", "start", "correct"],
     ).sample(frac=1, random_state=0)
     human, slices = fixation_maps(
-        fixations, np.full((len(fixations), 2), 0.1), IDS, 28, ResizeSettings()
+        fixations, lambda some: np.full((len(some), 2), 0.1), IDS, 28, ResizeSettings()
     )
     machine, uniform = rng.permutation(12 * 28 * 28).astype(np.float32).reshape(2, 6, 28, 28)
     fine = {"human": human, "image": machine, "uniform": uniform}

@@ -92,7 +92,7 @@ def test_runs_from_before_information_gain_get_their_table_and_no_verdict():
             [*PAIR, results("centre", 1, finetune_epochs=1)],
             r"no control.*finetune_epochs \(5 and 1",
         ),
-        ([*PAIR, results("centre", 1, weight=5)], r"no control.*weight \(25 and 5"),
+        ([*PAIR, results("centre", 1, weight=5)], r"no control.*weight \(25.0 and 5.0"),
         ([*PAIR, results("centre", 1, mode="multitask")], r"no control.*mode"),
         ([*PAIR, results("centre", 1, questions=4)], r"no control.*questions"),
         ([*PAIR, results("human", 1, weight=0, finetune_epochs=1)], "no control"),

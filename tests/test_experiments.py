@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from hvna.io import InputError
-from hvna.notebook import load_run
 from hvna.pipeline import experiments
+from hvna.pipeline.settings import load_settings_here
 from tests.helpers import edit_yaml, hvna
 
 
@@ -19,7 +19,7 @@ class FakeDvc:
 
     def __call__(self, _, command, *arguments, capture=False):
         if command == "run":
-            params, _ = load_run(arguments[3::2])
+            params, _ = load_settings_here(arguments[3::2])
             Path("params.yaml").write_text(yaml.safe_dump(params.model_dump(mode="json")))
             if self.fails_at == len(self.runs):
                 raise KeyboardInterrupt

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hvna.analysis.run_info import GazeInfo
 from hvna.data.gaze.formats import open_gaze
 from hvna.data.gaze.settings import GazeSettings
 from hvna.io import InputError
@@ -26,6 +27,7 @@ def read(folder, questions=QUESTIONS, size=SIZE, **settings):
 
 def assert_is_the_truth(fixations):
     rows = fixations.assign(x=fixations["x"] * SIZE[0], y=fixations["y"] * SIZE[1])
+    rows = rows.astype({"question_id": "str", "viewer": "str"})
     rows["start"] -= rows.groupby(["question_id", "viewer"])["start"].transform("min")
     ours, theirs = (
         one.sort_values(["question_id", "viewer", "start"])
@@ -51,7 +53,11 @@ LEFT_OUT = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_export_gives_the_same_fixations_and_accounts_for_the_rest(tmp_path, name):
+@pytest.mark.parametrize("at_once", [50_000, 4])  # a table of several blocks is held otherwise
+def test_every_export_gives_the_same_fixations_and_accounts_for_the_rest(
+    tmp_path, monkeypatch, name, at_once
+):
+    monkeypatch.setattr("hvna.data.tables.ROWS_AT_ONCE", at_once)
     gaze = read(tmp_path, **WRITERS[name](tmp_path) or {})
     assert_is_the_truth(gaze.fixations)
     assert +Counter(gaze.left_out) == LEFT_OUT.get(name, {})
@@ -145,7 +151,7 @@ def test_every_file_is_read_or_named(tmp_path):
     (tmp_path / "README.txt").write_bytes("März".encode("cp1252"))
     (tmp_path / "P3.edf").write_bytes(b"\0")
     gaze = read(tmp_path, QUESTIONS[:1])
-    assert describe_reading(gaze.maps.metadata, gaze.left_out) == [
+    assert describe_reading(GazeInfo(**gaze.maps.metadata), gaze.left_out) == [
         "Read 2 gaze files: 17 fixations of 2 viewers. Durations weight the fixations in the maps.",
         "Left out 9 of those fixations (52.9%): 8 on questions that are not scored (3) and 1 off "
         "the image.",
@@ -293,7 +299,7 @@ def test_files_with_no_rows_are_named_and_an_assumed_frame_is_said(tmp_path):
     write(tmp_path / "P3_all_gaze.csv", ["MEDIA_ID,FPOGX,FPOGY"])
     gaze = read(tmp_path, files="*_all_gaze.csv")
     assert_is_the_truth(gaze.fixations)
-    account = " ".join(describe_reading(gaze.maps.metadata, gaze.left_out))
+    account = " ".join(describe_reading(GazeInfo(**gaze.maps.metadata), gaze.left_out))
     assert "P3_all_gaze.csv" in account
     assert "taken to have filled the screen" in account
 

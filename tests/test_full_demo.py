@@ -13,7 +13,7 @@ import yaml
 
 from hvna.attention import read_attention, write_attention
 from hvna.data.questions import load_questions
-from hvna.methods.running import generate_answers
+from hvna.models.batches import generate_answers
 from hvna.models.saved import load_trained
 from hvna.pipeline.paths import ATTENTION, SCORED
 from tests.helpers import ROOT, Checkout, run_stages
@@ -106,7 +106,11 @@ def test_the_committed_results_come_from_this_code_and_these_params(checkout):
     ("name", "feature"), [("mcan", "grid"), ("mcan", "region"), ("mcan", "both"), ("san", "grid")]
 )
 def test_the_model_uses_the_image(checkout, name, feature):
-    checkout.experiment(f"model.name={name}", f"model.feature={feature}")
+    """The committed run, and the others after half of their training, which is harder to pass."""
+    half = {"mcan": "train.epochs=3", "san": "san.train.epochs=5"}[name]
+    if (name, feature) != ("mcan", "grid"):
+        chosen = f"model.name={name}", f"model.feature={feature}", f"studies/demo.yaml:{half}"
+        checkout.experiment(*chosen, until="score")
     if feature != "grid":
         diff = checkout.run("dvc", "metrics", "diff", "--all")
         assert all(

@@ -2,15 +2,18 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from hvna.io import InputError
+from hvna.maps.store import Maps, MapsOnDisk
 from hvna.pipeline.inputs import OUTPUTS, prepare_run
 from hvna.pipeline.settings import load_settings_here
 from hvna.pipeline.stage import outputs_of, pipeline, run
 from stages import questions
-from tests.helpers import ROOT
+from tests.helpers import ROOT, run_stages
 
 
 def test_a_stage_fails_if_its_raw_data_was_edited_even_back_again(study):
@@ -39,3 +42,16 @@ def test_ctrl_c_while_a_stage_imports_prints_nothing():
     code = "import stages; raise KeyboardInterrupt"
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True)
     assert (done.returncode != 0, done.stderr) == (True, b"")
+
+
+def test_a_study_too_large_for_memory_gets_the_same_scores(study, monkeypatch):
+    run_stages("probe.faithfulness=true")
+    expected = pd.read_parquet("reports/scores.parquet").select_dtypes("number")
+    monkeypatch.setattr("hvna.maps.store.MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr("hvna.data.tables.ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("hvna.data.gaze.fixation_maps._FIXATIONS_AT_ONCE", 15)
+    monkeypatch.setattr("hvna.store._BYTES_AT_ONCE", 1000)
+    run_stages("probe.faithfulness=true", only=["gaze", "remap", "resize", "probe", "score"])
+    assert isinstance(Maps.load(Path("data/gaze/maps.npz")).values, MapsOnDisk)
+    found = pd.read_parquet("reports/scores.parquet")[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)

@@ -15,7 +15,7 @@ from hvna.analysis.baselines import swap_within_images
 from hvna.analysis.gaze_grid import GazeGrid
 from hvna.analysis.information import Information, assign_folds
 from hvna.analysis.scoring import score_gains
-from hvna.maps.edges import edge_map, edge_maps
+from hvna.data.edges import edge_map, edge_maps
 from tests.helpers import blobs, planted_study
 
 
@@ -202,7 +202,7 @@ def test_a_map_that_ignores_the_question_has_no_lead_where_few_images_have_two()
     maps[:14] = maps[:14].reshape(7, 2, 56, 56).sum(1).repeat(2, 0)
     swaps = {"swapped_question": swap_within_images(images)}
     blocks, _ = score_gains(measure(fixations, images), maps.__getitem__, swaps, {})
-    np.testing.assert_array_equal(blocks["swapped_question"]["lead"], [0] * 14 + [np.nan] * 26)
+    np.testing.assert_array_equal(blocks["swapped_question"]["paired"], [0] * 14 + [np.nan] * 26)
 
 
 def test_beyond_edges_is_what_the_edges_do_not_already_say():

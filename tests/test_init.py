@@ -70,9 +70,9 @@ def test_a_study_from_the_wheel_reruns_what_an_upgrade_affects(tmp_path, monkeyp
     small = {"demo": {"train_scenes": 20, "val_scenes": 10}, "train": {"epochs": 1}}
     edit_yaml(study.folder / "studies/demo.yaml", **small)
     assert study.repro()[-1] == "report"
-    study.experiment("model.feature=region")
+    study.experiment("remap.size=56")
     diff = json.loads(study.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
-    assert diff["image.rho"]["old"] != diff["image.rho"]["new"] == study.metrics["image"]["rho"]
+    assert diff["image.nss"]["old"] != diff["image.nss"]["new"] == study.metrics["image"]["nss"]
 
     assert study.repro() == []
     for name, text in (("verdict.py", "NEW = 1\n"), ("page/templates/style.css", "\n")):
@@ -101,6 +101,6 @@ def test_a_users_model_on_interiors(tmp_path, reference):
     assert study.repro() == []
 
     module.write_text(module.read_text().replace("(28, 21)", "(16, 12)"))
-    assert "extract" in study.repro()
+    assert "extract" in study.repro("score")
     assert study.metrics["image"]["rho"] != first["image"]["rho"]
     assert "Model: my_model:build; method: raw;" in study.run("hvna", "compare", "a", "workspace")

@@ -4,7 +4,7 @@ import torch
 
 from hvna.attention import cell_boxes
 from hvna.data.features.store import Tokens
-from hvna.models.mcan import SIZES, Mcan, McanConfig, Norm
+from hvna.models.mcan import SIZES, Mcan, McanConfig, Mlp, MultiHead, Norm
 from hvna.models.openvqa import from_openvqa
 from hvna.models.packed import Batch, Dropout
 from hvna.models.vocabulary import Vocabulary, tokenise
@@ -154,6 +154,32 @@ def test_large_runs():
 def test_norm_divides_by_the_unbiased_deviation():
     values = torch.tensor([[1.0, 2.0, 3.0]])
     torch.testing.assert_close(Norm(3)(values), torch.tensor([[-1.0, 0.0, 1.0]]))
+
+
+def test_our_dropout_gives_the_values_and_gradients_of_the_plain_formula(monkeypatch):
+    """With every draw fixed, in the feed-forward layer and on the attention's weights."""
+
+    def kept(input):
+        return (torch.arange(input.numel()) % 3 > 0).view(input.shape).float()
+
+    monkeypatch.setattr(Dropout, "_kept", staticmethod(kept))
+    torch.manual_seed(0)
+    mlp, unit = Mlp(8, 16, 8, 0.25), MultiHead(8, 2, 0.25)
+    states, is_real = torch.randn(3, 2, 5, 8, requires_grad=True), torch.arange(5) < 4
+    hidden, sources = mlp.hidden(states).relu(), [states, *mlp.parameters()]
+    weights = (states @ states.mT / 8**0.5).masked_fill(~is_real, -torch.inf).softmax(-1)
+    for ours, plain in (
+        (mlp(states), mlp.out(hidden * kept(hidden) / 0.75)),
+        (unit._attend(states, states, states, is_real), weights * kept(weights) / 0.75 @ states),
+    ):
+        found = [
+            (
+                one,
+                torch.autograd.grad(one.square().sum(), sources, allow_unused=True),
+            )
+            for one in (ours, plain)
+        ]
+        torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
 
 
 def test_dropout_drops_independently_at_its_rate():

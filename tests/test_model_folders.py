@@ -16,8 +16,8 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 from hvna import load_model
 from hvna.io import InputError
 from hvna.methods.catalogue import resolve_method
-from hvna.methods.running import generate_answers
 from hvna.methods.settings import ExtractSettings
+from hvna.models.batches import generate_answers
 from hvna.models.families import FAMILIES, capabilities_of
 from tests.helpers import extracted
 from tests.tiny_models import save_tiny_llava, save_tiny_qwen

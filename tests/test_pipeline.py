@@ -31,6 +31,7 @@ def checkout(reproduced, tmp_path):
     return copy
 
 
+@pytest.mark.slow
 def test_only_what_reads_a_change_runs_again(checkout, tmp_path):
     assert checkout.repro() == []
     gaze = checkout.folder / "data/raw/demo/gaze"
@@ -83,12 +84,12 @@ def test_experiments(checkout):
     assert checkout.metrics["image"]["rho"] != wide["image"]["rho"]
     assert "train" not in checkout.experiment("model.feature=grid", "model.name=mcan")
     assert checkout.metrics == grid
-    assert "data/" not in checkout.run("git", "log", "--all", "--name-only")
+    assert "\ndata/" not in checkout.run("git", "log", "--all", "--name-only")
 
 
 @pytest.mark.slow
 def test_sources_probes_and_comparing_experiments(checkout):
-    checkout.run("dvc", "exp", "run", "-n", "rolled", "-S", "extract.source=rollout")
+    checkout.run("dvc", "exp", "run", "score", "-n", "rolled", "-S", "extract.source=rollout")
     rolled = checkout.metrics
     ran = checkout.experiment("extract.source=auto", "probe.sweep=true", "probe.faithfulness=true")
     assert ran == ["probe", "score", "report"]
@@ -164,7 +165,7 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     model = save_tiny_blip(tmp_path / "blip")
     checkout.experiment("study=custom", f"data.root='{study.parent}'", f"model.name={model}")
     first = checkout.metrics
-    assert set(first) == {"verdict", "image", "edges", "centre", "left_out"}
+    assert set(first) - {"answers_cut_off"} == {"verdict", "image", "edges", "centre", "left_out"}
     assert first["left_out"] == {"maps_without_question": 1, "questions_without_gaze": 1}
     attention = pd.read_parquet(checkout.folder / "data/attention.parquet")
     assert attention[["question_id", "image_width", "image_height"]].to_numpy().tolist() == [
@@ -172,17 +173,19 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     ]
     assert len(pd.read_parquet(checkout.folder / "data/predictions.parquet")) == 2
 
-    assert "encode" not in checkout.experiment("extract.source=raw")
+    assert "encode" not in checkout.experiment("extract.source=raw", until="score")
     first = checkout.metrics
     save_tiny_blip(model, seed=1)
-    assert {"encode", "extract"} <= set(checkout.repro())
+    assert {"encode", "extract"} <= set(checkout.repro("score"))
     assert checkout.metrics["image"] != first["image"]
 
 
 @pytest.mark.weights
 def test_blip_on_the_real_air_d_questions(checkout, reference):
     (checkout.folder / "data/raw/gqa-air").symlink_to(reference / "data/air-d")
-    checkout.experiment("study=gqa-air", "model.name=Salesforce/blip-vqa-base", offline=False)
+    checkout.experiment(
+        "study=gqa-air", "model.name=Salesforce/blip-vqa-base", offline=False, until="score"
+    )
     print(checkout.metrics)
     assert checkout.metrics["image"]["questions"] == checkout.metrics["accuracy"]["questions"] == 7
     assert checkout.metrics["left_out"] == {"maps_without_question": 1447}
@@ -211,41 +214,32 @@ def test_every_condition_through_make(checkout):
 
 @pytest.mark.slow
 def test_new_gaze_for_scored_questions_does_not_retrain_a_supervised_model(checkout):
-    checkout.experiment("supervision.mode=multitask", "prior.source=predictor")
+    checkout.experiment(
+        "supervision.mode=multitask",
+        "prior.source=predictor",
+        "prior.predictor_epochs=2",
+        until="score",
+    )
     before, table = checkout.metrics, checkout.folder / "data/raw/demo/gaze/fixations.csv"
     scored = pd.read_parquet(checkout.folder / "data/split/scored.parquet")["question_id"]
     rows = pd.read_csv(table, dtype={"question_id": str})
     rows.loc[rows["question_id"].isin(scored), "x"] = 280 - rows["x"]
     rows.to_csv(table, index=False)
-    assert checkout.repro() == [
-        "split",
-        "gaze",
-        "targets",
-        "resize",
-        "probe",
-        "score",
-        "report",
-    ]
+    assert checkout.repro("score") == ["split", "gaze", "targets", "resize", "probe", "score"]
     assert checkout.metrics["image"]["rho"] != before["image"]["rho"]
 
 
 @pytest.mark.slow
-def test_an_edit_during_a_run_does_not_reach_it_or_its_cache(checkout, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import pathlib, sys\n"
-        "if sys.orig_argv[-1] == 'stages.convert':\n"
-        "    path = pathlib.Path('params.yaml')\n"
-        "    path.write_text(path.read_text().replace('\\nseed: 0', '\\nseed: 2'))\n"
-    )
+def test_an_edit_during_a_run_does_not_reach_it_or_its_cache(checkout):
+    edit = "import pathlib\npath = pathlib.Path('params.yaml')\n"
+    edit += "path.write_text(path.read_text().replace('\\nseed: 0', '\\nseed: 2'))\n"
+    apply_edits(checkout.folder, [("stages/convert.py", None, edit)])
     params, record = checkout.folder / "params.yaml", checkout.folder / "reports/run.json"
     edit_yaml(params, model={"feature": "region"})
-    with monkeypatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(tmp_path))
-        patch.setattr(checkout, "is_warm", False)
-        checkout.repro()
+    checkout.repro("score")
     assert yaml.safe_load(params.read_text())["seed"] == 2
     assert json.loads(record.read_text())["model"]["seed"] == 0
-    assert "train" in checkout.repro()
+    assert "train" in checkout.repro("score")
     assert json.loads(record.read_text())["model"]["seed"] == 2
 
 

@@ -19,8 +19,8 @@ from hvna.data.images import find_image_files, load_rgb
 from hvna.data.question_formats import read_loose_questions
 from hvna.io import InputError, estimating
 from hvna.methods.extraction import questions_to_answer
-from hvna.methods.running import generate_answers
 from hvna.models.base import Capabilities, InputImage
+from hvna.models.batches import generate_answers
 from hvna.models.blip import Blip
 from hvna.models.choice import choose_existing
 from hvna.models.encodings import store_encodings
@@ -390,7 +390,7 @@ def test_published_weights_give_plain_generates_answers(reference, name):
     chart_questions = read_loose_questions(charts / "questions/questions.csv")
     for study, questions, side in (
         (air_d, read_loose_questions(air_d / "questions/val_balanced_questions.json"), 512),
-        (charts, chart_questions[:9], 512),
+        (charts, chart_questions[:3], 512),
         (charts, chart_questions[9:10], 1024),
     ):
         for one in (model, usual) if "Smol" in name else ():

@@ -1,6 +1,7 @@
 """hvna 0.2.0, commit b173297, wrote the folders in tests/data from a tiny demo. Never redo them."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hvna import load_model
 from hvna.analysis.conditions import flatten
 from hvna.analysis.runs import load_results
 from hvna.attention import read_attention
+from hvna.data.demo.generate import DemoSettings, generate
 from hvna.data.questions import load_questions
 from hvna.maps.render import remap
 from hvna.maps.resize import resize
@@ -78,6 +80,8 @@ def test_stored_results_open_whole(name, words):
 
 def test_results_from_before_information_gain_compare_and_say_what_they_lack(study):
     older = ROOT / "tests/data/results-0.2.0"
+    shutil.rmtree(raw := study / "data/raw/demo")
+    generate(raw, DemoSettings(seed=1, train_scenes=20, val_scenes=60, viewers=5))  # as they had
     run_stages()
     output = hvna("compare", older, "workspace", "--label", f"{older}=old").output
     rows = {line[:20].strip(): line[20:].split() for line in output.splitlines()}

@@ -24,7 +24,9 @@ from hvna.config import ComputeSettings
 from hvna.io import InputError
 from hvna.pipeline.paths import ATTENTION
 from hvna.training import trainer
+from tests.additions import apply_edits
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, run_stages
+from tests.warm import warm_commands
 
 PREPARE = ["questions", "split", "convert", "targets"]
 PRESET = "studies/demo.yaml:"
@@ -268,8 +270,9 @@ def test_one_worker_serves_every_stage_of_a_run_on_two_machines(study):
 def test_a_kill_in_each_stage_then_a_rerun_gives_the_undisturbed_metrics(tmp_path):
     def prepared(name):
         checkout = Checkout(tmp_path / name)
+        (checkout.folder / "dvc.lock").unlink()
         small = {
-            "demo": {"train_scenes": 150, "val_scenes": 100},
+            "demo": {"train_scenes": 100, "val_scenes": 100},
             "train": {"epochs": 4, "batch_size": 16},
         }
         edit_yaml(checkout.folder / "studies/demo.yaml", mcan={"dropout": 0.1}, **small)
@@ -281,31 +284,34 @@ def test_a_kill_in_each_stage_then_a_rerun_gives_the_undisturbed_metrics(tmp_pat
         return checkout
 
     undisturbed, killed = prepared("undisturbed"), prepared("killed")
-    undisturbed.repro()
+    undisturbed.repro("score")
     # Each stage kills DVC and itself as it is about to finish its first file, or after saving.
     (hooks := tmp_path / "hooks").mkdir()
-    (hooks / "sitecustomize.py").write_text(
+    hook = (
         "import os, signal, sys\n"
-        "stage, renames = sys.orig_argv[-1].removeprefix('stages.'), []\n"
+        "renames = []\n"
         "def kill(event, arguments):\n"
         "    if event == 'os.rename' and str(arguments[0]).endswith('.partial'):\n"
-        "        renames.append(1)\n"
+        "        renames.append(stage := os.environ['DVC_STAGE'])\n"
         f"        mark = {str(hooks)!r} + '/' + stage\n"
         "        fatal = {'train': 3, 'finetune': 3, 'extract': 5}.get(stage, 1)\n"
         "        if len(renames) == fatal and not os.path.exists(mark):\n"
         "            os.mkdir(mark)\n"
-        "            os.killpg(0, signal.SIGKILL)\n"
-        "if sys.orig_argv[-1].startswith('stages.'):\n"
-        "    sys.addaudithook(kill)\n"
+        "            os.killpg(int(os.environ['GROUP']), signal.SIGKILL)\n"
+        "            os.kill(os.getpid(), signal.SIGKILL)\n"
+        "sys.addaudithook(kill)\n"
     )
+    apply_edits(killed.folder, [("stages/__init__.py", None, hook)])
     stages = list(yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"])
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": killed.folder, "env": os.environ | {"PATH": path, "PYTHONPATH": str(hooks)}}
+    path = f"{warm_commands()}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": killed.folder, "env": os.environ | {"PATH": path}}
     options |= {"start_new_session": True, "capture_output": True, "text": True}
     outputs = {}
     for stage, following in zip([None, *stages], [*stages, None], strict=True):
-        command = ["exp", "run"] if stage == "train" else ["repro"]
-        done = subprocess.run(["dvc", *command], **options)
+        command = (
+            f"GROUP=$$ exec {sys.executable} -m dvc {'exp run' if stage == 'train' else 'repro'}"
+        )
+        done = subprocess.run(["sh", "-c", command], **options)
         assert done.returncode == (-signal.SIGKILL if following else 0), done.stdout + done.stderr
         assert following is None or (hooks / following).is_dir()
         outputs[stage] = done.stdout

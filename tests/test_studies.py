@@ -59,7 +59,7 @@ def test_vqa2_mhug(checkout, tmp_path):
         *(f"checkpoint.{key}={study / name}" for key, name in files.items()), ok=False
     )
     assert "Set model.feature=region" in checkout.output
-    checkout.experiment("model.feature=region", "remap.kernel=gaussian")
+    checkout.experiment("model.feature=region", "remap.kernel=gaussian", until="score")
     assert "Epoch" not in checkout.output
     assert "were trained on val" in checkout.output
     assert checkout.metrics["leak"] == {"published_weights_trained_on_val": True}
@@ -74,7 +74,7 @@ def test_vqa1_hat(checkout, tmp_path):
     assert checkout.metrics["image"]["questions"] == 3 + 1  # val, and one held-out training image
     assert set(report(checkout, "accuracy")["per_question_type"]) == {"is it", "how many"}
     checkout.experiment("model.name=san", "supervision.mode=multitask")
-    assert "Training SAN on 6 questions" in checkout.output
+    assert "Training SAN on 4 questions" in checkout.output
     assert checkout.metrics["supervision"] == {
         "mode": "multitask",
         "target": "human",
@@ -82,7 +82,7 @@ def test_vqa1_hat(checkout, tmp_path):
     }
     assert "leak" not in checkout.metrics
     assert "how many" in checkout.run("hvna", "compare", "base", "workspace", "--by-type")
-    checkout.experiment("model.name=mcan", "supervision.mode=none")
+    checkout.experiment("model.name=mcan", "supervision.mode=none", until="train")
     assert "Epoch 13/13" in checkout.output
 
 
@@ -104,7 +104,11 @@ def test_gqa_air_and_the_rows_of_the_thesis(checkout, tmp_path):
     assert report(checkout, "predictions")[0]["questionId"] == "00126850"
 
     assert "train" not in checkout.experiment(
-        "study=gqa-air", "extract.source=auto", "studies/gqa-air.yaml:gaze.subset=scanpaths"
+        "study=gqa-air",
+        "extract.source=auto",
+        "studies/gqa-air.yaml:gaze.subset=scanpaths",
+        "studies/gqa-air.yaml:gaze.blur=3",  # the miniature's images are 64 pixels wide
+        until="score",
     )
     assert (checkout.metrics["image"]["questions"], checkout.metrics["left_out"]["bad_trials"]) == (
         2,
@@ -135,6 +139,7 @@ def test_mcan_from_only_images_and_two_tables(checkout, demo, tmp_path):
             f"model.feature={feature}",
             "studies/custom.yaml:train.epochs=2",
             *local,
+            until="report" if feature == "grid" else "score",
         )
         assert set(pd.read_parquet(tmp_path / "data/attention.parquet")["kind"][0]) == {kind}
         metrics = checkout.metrics
@@ -148,7 +153,7 @@ def test_mcan_from_only_images_and_two_tables(checkout, demo, tmp_path):
     changed = study / "images" / table["image"][0]
     changed.unlink()
     changed.symlink_to(demo / "images/100070.png")
-    assert "convert" in checkout.repro()
+    assert "convert" in checkout.repro("convert")
 
 
 @pytest.mark.weights

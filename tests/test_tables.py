@@ -1,15 +1,22 @@
 """A user's two tables, as they are really saved."""
 
 from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from hvna.data.gaze.exports import open_fixations
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.question_formats import read_questions
 from hvna.data.questions import QuestionSettings
+from hvna.data.sheets import read_columns
+from hvna.data.tables import Table
 from hvna.io import InputError
 from hvna.maps.resize import resize
 from hvna.maps.settings import ResizeSettings
@@ -189,3 +196,37 @@ def test_a_table_with_no_split_is_held_out_by_image_only_for_training(tmp_path):
         held_out.append(table["image_id"][table["split"] == "eval"].value_counts().to_dict())
     assert held_out[0] == held_out[1]
     assert list(held_out[0].values()) == [3, 3]
+
+
+ODD_LINES = [
+    "",
+    ",,,,",
+    CLEAN.splitlines()[0],
+    "Duration 2400",
+    '007,"a,b",1,2,3',
+    '007, "a",1,2,3',
+    '007,"two\nlines",1,2,3',
+    '007,"a,1,2,3',
+    "007,a,1,2",
+    "007,a,1,2,3,4",
+    " 007 ,e\u0301\u00a0,1,2,3",
+    "007,a,one,2,3",
+    '007,a,"1,5",2,NA',
+]
+
+
+@given(st.lists(st.sampled_from(CLEAN.splitlines()[1:] * 30 + ODD_LINES), min_size=4, max_size=30))
+@hypothesis_settings(max_examples=200)
+def test_a_long_table_reads_as_it_would_row_by_row(lines):
+    """Arrow splits its regular blocks, and its repeating columns are categories."""
+    text = "\n".join([CLEAN.splitlines()[0], *lines])
+    header, found = next(Table(Path("t.csv"), text=text).headers()), []
+    for at_once in (1000, 4):
+        with patch("hvna.data.tables.ROWS_AT_ONCE", at_once):
+            try:
+                sheet = read_columns(header, {title: title for title in header.titles})
+                numbers = sheet.numbers("x", "duration")
+                found.append((sheet.cells.to_dict("split"), sheet.notes_below, numbers))
+            except InputError as error:
+                found.append(str(error))
+    np.testing.assert_equal(*found)

@@ -14,7 +14,7 @@ from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import load_results
 from hvna.analysis.summary import summarise
 from hvna.data.gaze.settings import GazeSettings
-from hvna.report.external import Inputs, open_evidence
+from hvna.report.external import Inputs, read_evidence
 from hvna.report.methods import describe_run, methods
 from hvna.report.verdict import disagreement, findings, headline
 from tests.helpers import Checkout, blobs, evidence_of, hvna, planted_study, run_stages
@@ -147,8 +147,8 @@ def test_half_of_interiors_viewers_explain_the_other_half(reference, tmp_path):
 
     def maps_of(name):
         inputs = tmp_path / f"{name}.csv", study / "images", questions
-        with open_evidence(Inputs(flat, *inputs, GazeSettings(format="table", blur=32))) as opened:
-            return opened[0].fine["human"](slice(None))
+        opened = read_evidence(Inputs(flat, *inputs, GazeSettings(format="table", blur=32)))
+        return opened[0].fine["human"](slice(None))
 
     def scored(name, maps, human):
         options = ["--images", study / "images", "--questions", questions, "--blur", 32]

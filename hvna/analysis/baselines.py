@@ -63,10 +63,11 @@ def swap_within_wordings(images: NDArray[Any], wordings: "pd.Series[str]") -> Pa
 
 
 def swap_within_images(images: NDArray[Any]) -> Pairs:
+    """A calibration is fitted on each question's first pair, so that is not always the next one."""
     pairs = [
         (rows[(place + shift) % len(rows)], row)
         for rows in pd.Series(images).groupby(images).indices.values()
         for place, row in enumerate(rows)
-        for shift in range(1, min(len(rows), 1 + _SWAPS))
+        for shift in np.roll(np.arange(1, min(len(rows), 1 + _SWAPS)), row).tolist()
     ]
     return np.array(pairs, np.intp).reshape(-1, 2).T

@@ -47,6 +47,15 @@ def blur(maps: Rows, sigma: float) -> Rows:
     return np.asarray(matrix @ across).reshape(maps.shape)
 
 
+def blur_at(maps: Rows, sigma: float, which: NDArray[Any], cells: NDArray[Any]) -> Rows:
+    """`blur(maps, sigma)[which, cells]`, for half of the work if those are few."""
+    if not sigma:
+        return np.asarray(maps[which, cells])
+    matrix, (rows, columns) = _blur_matrix(sigma), np.divmod(cells, GRID)
+    across = (maps.reshape(-1, GRID) @ matrix).reshape(-1, GRID, GRID)
+    return np.asarray(np.vecdot(matrix[rows], across[which, :, columns]))
+
+
 def log_density(
     features: Sequence[Rows], exponents: Iterable[float], padding: Rows | None = None
 ) -> Floats:

@@ -33,11 +33,11 @@ from hvna.analysis.scoring import (
 from hvna.analysis.settings import ScoreSettings
 from hvna.analysis.words import dwell_per_word, score_words
 from hvna.attention import Attention, read_attention
+from hvna.data.edges import edge_maps
 from hvna.data.images import find_image_files
-from hvna.maps.edges import edge_maps
 from hvna.maps.resize import resize
 from hvna.maps.settings import ResizeSettings
-from hvna.maps.store import GRID, Maps, ReadRows, Slices, in_chunks, row_reader
+from hvna.maps.store import GRID, Maps, ReadRows, Slices, in_chunks
 from hvna.store import Metadata, read_frame
 
 # Each block that is read beside another, and the model's block that it belongs with.
@@ -48,6 +48,7 @@ BASELINES = {
     "word_length": "text",
     "alike_human": "alike_model",
 }
+SCORED_COLUMNS = ["question_id", "viewer", "x", "y"]  # of fixations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,13 +174,13 @@ def _score_parts(
 ) -> tuple[Blocks, pd.DataFrame]:
     """The blocks against single viewers, and the table of the other slices."""
     is_viewer = (slices.labels["by"] == "viewer").to_numpy()
-    viewers, parts = slices.where(is_viewer), slices.where(~is_viewer)
-    owners = rows_of(parts.labels, questions)
-    scored = score_slices(machine, parts, owners)
-    table = _side_by_side({"image": scored["model"], "centre": scored["centre"]})
-    labels = parts.labels[["by", "group"]].assign(image_id=questions["image_id"].to_numpy()[owners])
+    rows, owners = np.flatnonzero(~is_viewer), rows_of(slices.labels, questions)
+    table = _side_by_side(score_slices(machine, slices.values, rows, owners[rows]))
+    images = questions["image_id"].to_numpy()[owners[rows]]
+    labels = slices.labels[["by", "group"]].iloc[rows].assign(image_id=images)
     table.index = pd.MultiIndex.from_frame(labels)
-    return score_viewers(machine, viewers, rows_of(viewers.labels, questions)), table
+    rows = np.flatnonzero(is_viewer)
+    return score_viewers(machine, slices.values, rows, owners[rows]), table
 
 
 def _counts(scored: pd.DataFrame, evidence: Evidence) -> Counts:
@@ -187,8 +188,8 @@ def _counts(scored: pd.DataFrame, evidence: Evidence) -> Counts:
     if scored["viewers"].any():
         counts["median_viewers"] = float(scored["viewers"].clip(lower=1).median())
     if (fixations := evidence.fixations) is not None:
-        used = fixations[fixations["question_id"].isin(scored["question_id"])]
-        counts |= {"viewers": used["viewer"].nunique(), "fixations": len(used)}
+        viewers = fixations["viewer"][fixations["question_id"].isin(scored["question_id"])]
+        counts |= {"viewers": viewers.nunique(), "fixations": len(viewers)}
     return Counts.model_validate(counts)
 
 
@@ -218,10 +219,10 @@ def load_evidence(
     image_ids = scored["image_id"].to_numpy()
     evidence = Evidence(
         questions=scored,
-        machine=machine.values,
-        uniform=uniform.values,
-        human=human.values,
-        fine={name: row_reader(path) for name, path in fine.items()},
+        machine=machine.values[:],
+        uniform=uniform.values[:],
+        human=human.values[:],
+        fine={name: Maps.load(path).values.__getitem__ for name, path in fine.items()},
         resizing=ResizeSettings(**machine.metadata["resize"]),
         edges=edge_maps(find_image_files(images, image_ids), image_ids),
         slices=parts.get("slices"),

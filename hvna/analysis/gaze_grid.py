@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hvna.analysis.calibration import Rows, blur
+from hvna.analysis.calibration import Rows, blur_at
+from hvna.data.questions import places_of
 from hvna.maps.resize import resize
-from hvna.maps.store import GRID, ReadRows, Slices
+from hvna.maps.store import GRID, MapArray, ReadRows, Slices
 
 CELLS = GRID * GRID
 
@@ -25,9 +26,9 @@ def on_grid(maps: NDArray[Any]) -> Rows:
     return np.asarray(np.divide(rows, totals, out=np.zeros(rows.shape, np.float32), where=usable))
 
 
-def cells_of(points: NDArray[np.float64], size: int) -> NDArray[np.intp]:
+def cells_of(points: NDArray[np.float64], size: int) -> NDArray[np.int32]:
     """The cell of each point [T, 2], given as fractions of the image, in a square of `size`."""
-    columns, rows = np.minimum((points * size).astype(np.intp), size - 1).T
+    columns, rows = (np.minimum((axis * size).astype(np.int32), size - 1) for axis in points.T)
     return np.asarray(rows * size + columns)
 
 
@@ -45,10 +46,11 @@ class GazeGrid:
     ) -> Self:
         """Each fixation counts once. `owners` [T] are the rows of their questions."""
         cells = cells_of(points, GRID)
-        weights = (1 / np.bincount(owners)[owners]).astype(np.float32)
-        pooled = csr_array((weights, (owners, cells)), (count, CELLS))
+        weights = (1 / np.bincount(owners).clip(1)).astype(np.float32)[owners]
+        pooled = csr_array((weights, (owners.astype(np.int32), cells)), (count, CELLS))
         codes, names = pd.factorize(viewers, sort=True)
-        keys, viewing = np.unique(owners * len(names) + codes, return_inverse=True)
+        codes += owners * len(names)
+        viewing = (keys := np.sort(pd.unique(codes))).searchsorted(codes).astype(np.int32)
         return cls(
             lambda rows: pooled[rows].toarray(),
             csr_array((weights, (viewing, cells)), (len(keys), CELLS)),
@@ -60,7 +62,7 @@ class GazeGrid:
         cls,
         human: ReadRows,
         count: int,
-        viewer_maps: NDArray[np.float32] | None = None,
+        viewer_maps: MapArray | None = None,
         owners: NDArray[np.intp] | None = None,
     ) -> Self:
         """Each of a question's `viewer_maps` [V, H, W] weighs the same."""
@@ -95,14 +97,13 @@ class GazeGrid:
         viewers, cells, weights = self.entries_of(question)
         viewings = np.zeros((viewers[-1] + 1, CELLS), np.float32)
         viewings[viewers, cells] = weights
-        others = (viewings.sum(0) - viewings).clip(0)
-        return np.asarray(blur(others, sigma)[viewers, cells] / others.sum(1)[viewers])
+        others = np.subtract(viewings.sum(0), viewings, out=viewings)
+        return np.asarray(blur_at(others, sigma, viewers, cells) / others.sum(1)[viewers])
 
 
 def rows_of(table: pd.DataFrame, questions: pd.DataFrame) -> NDArray[np.intp]:
     """The place among `questions` of each row's question."""
-    ids = pd.Index(questions["question_id"])
-    return np.asarray(ids.get_indexer(pd.Index(table["question_id"])))
+    return places_of(table["question_id"], questions["question_id"])
 
 
 def gaze_grid(

@@ -16,10 +16,12 @@ from hvna.attention import Attention
 from hvna.io import InputError, progress
 from hvna.maps.render import remap, token_density
 from hvna.maps.settings import RemapSettings
+from hvna.maps.store import MapArray
 from hvna.methods.catalogue import METHODS, methods_with_layers, require
-from hvna.methods.running import ImageSources, blocks, encode, in_batches, read_attention_of
+from hvna.methods.running import read_attention_of
 from hvna.methods.settings import ExtractSettings
 from hvna.models.base import Capabilities, ModelOutput, Sample, VQAModel
+from hvna.models.batches import ImageSources, blocks, encode, in_batches
 
 _MOST_HEADS_SWEPT = 100
 _REMOVALS = ("model", "people", "random")
@@ -78,7 +80,7 @@ def removal_drops(
     questions: pd.DataFrame,
     images: ImageSources,
     attention: Sequence[Attention],
-    human: NDArray[np.float32],
+    human: MapArray,
     share: float,
 ) -> pd.DataFrame:
     """How far the answer's probability falls without the tokens that the `model` attends to most,

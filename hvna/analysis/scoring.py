@@ -4,6 +4,7 @@ A block is a frame with one row per question and one column per metric.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from hvna.analysis.baselines import Pairs, centre_map
 from hvna.analysis.gaze_grid import cells_of
 from hvna.analysis.information import Gain, Information
 from hvna.maps.parallel import in_blocks
-from hvna.maps.store import ReadRows, Slices
+from hvna.maps.store import MapArray, ReadRows
 from hvna.metrics import BEYOND_EDGES, INFORMATION_GAIN, IOU, METRICS
-from hvna.metrics.fixations import NAMES, FixationCounts, RankedMap
-from hvna.metrics.maps import Cells, Floats, iou
+from hvna.metrics.fixations import NAMES, Fixated, RankedMap
+from hvna.metrics.maps import Cells, Floats, iou, ratio
 
 Blocks = dict[str, pd.DataFrame]
 Values = NDArray[np.float32]  # [N, S, S]
@@ -45,9 +46,9 @@ def score_pairs(
 
     def score_block(rows: slice) -> None:
         ours, theirs = Cells(machine[pairs[0, rows]]), Cells(human[pairs[1, rows]])
-        scores[rows] = np.transpose([_ON_MAPS[name](ours, theirs) for name in names])
+        scores[rows] = _score(ours, theirs, names)
 
-    in_blocks(score_block, len(scores), 1 + _CELLS_AT_ONCE // int(np.prod(human.shape[1:])))
+    in_blocks(score_block, len(scores), _maps_at_once(human))
     return pd.DataFrame(scores, columns=list(names))
 
 
@@ -78,30 +79,74 @@ def score_overlap(
     return table.assign(iou=table.mean(axis=1))
 
 
-def score_slices(machine: Values, slices: Slices, questions: NDArray[np.intp]) -> Blocks:
-    """The model and the centre against each slice; `questions` is each slice's question."""
-    pairs = np.stack([questions, np.arange(len(questions))])
-    return {
-        "model": score_pairs(machine, slices.values, pairs),
-        "centre": score_pairs(centre_map(machine.shape[1])[None], slices.values),
-    }
+def score_slices(
+    machine: Values, slices: MapArray, rows: NDArray[np.intp], questions: NDArray[np.intp]
+) -> Blocks:
+    """The model and the centre against these `rows` of `slices`; `questions` says whose each is."""
+    scores = np.empty((2, len(rows), len(_ON_MAPS)))
+
+    def score_block(part: slice) -> None:
+        scores[:, part] = _against(machine, questions[part], Cells(slices[rows[part]]))
+
+    in_blocks(score_block, len(rows), _maps_at_once(machine))
+    return _as_blocks(("image", "centre"), scores)
 
 
-def score_viewers(machine: Values, viewers: Slices, questions: NDArray[np.intp]) -> Blocks:
-    """Against single viewers. All three blocks cover the same viewers, so that they compare."""
-    others = np.zeros_like(viewers.values)
-    for rows in pd.Series(questions).groupby(questions).indices.values():
-        # Summed afresh: the total minus a viewer would leave rounding noise in the tails.
-        maps = viewers.values[rows]
-        others[rows] = ((1 - np.eye(len(rows))) @ maps.reshape(len(rows), -1)).reshape(maps.shape)
-    blocks = score_slices(machine, viewers, questions) | {
-        "human": score_pairs(others, viewers.values)
-    }
-    shared = blocks["model"].notna() & blocks["human"].notna()
-    return {
-        f"viewer_{name}": per_question(scores.where(shared), questions, len(machine))
-        for name, scores in blocks.items()
-    }
+def score_viewers(
+    machine: Values, slices: MapArray, rows: NDArray[np.intp], questions: NDArray[np.intp]
+) -> Blocks:
+    """As `score_slices`, for single viewers, with a mean for each question.
+
+    All three blocks cover the same viewers, so that they compare.
+    """
+    rows_of, means = (
+        _split(rows, questions, len(machine)),
+        np.empty((3, len(machine), len(_ON_MAPS))),
+    )
+
+    def score_block(block: slice) -> None:
+        counts = np.array([len(viewers) for viewers in rows_of[block]])
+        maps, owners = slices[np.concatenate(rows_of[block])], np.arange(len(counts)).repeat(counts)
+        others = np.zeros_like(maps)
+        for start, end in pairwise([0, *counts.cumsum()]):
+            # Summed afresh: the total minus a viewer would leave rounding noise in the tails.
+            others[start:end] = np.tensordot(1 - np.eye(end - start), maps[start:end], 1)
+        viewers = Cells(maps)
+        scores = np.array(
+            [*_against(machine[block], owners, viewers), _score(Cells(others), viewers)]
+        )
+        scores[:, np.isnan(scores[0] + scores[2])] = np.nan
+        is_own = np.arange(len(counts))[:, None] == owners  # [questions, viewers]
+        means[:, block] = ratio(is_own @ np.nan_to_num(scores), is_own @ (1.0 - np.isnan(scores)))
+
+    in_blocks(
+        score_block,
+        len(machine),
+        1 + _maps_at_once(machine) * len(machine) // (len(rows) + len(machine)),
+    )
+    return _as_blocks(("viewer_model", "viewer_centre", "viewer_human"), means)
+
+
+def _against(machine: Values, owners: NDArray[np.intp], human: Cells) -> list[Floats]:
+    """The scores of `machine[owners]` and of the centre. Each map is ranked only once."""
+    distinct, places = np.unique(owners, return_inverse=True)
+    centre = Cells(centre_map(machine.shape[1])[None])
+    maps = Cells(machine[distinct]).take(places), centre.take(np.zeros_like(places))
+    return [_score(ours, human) for ours in maps]
+
+
+def _score(machine: Cells, human: Cells, names: Iterable[str] = _ON_MAPS) -> Floats:
+    """[N, metrics]"""
+    return np.transpose([_ON_MAPS[name](machine, human) for name in names])
+
+
+def _as_blocks(names: Sequence[str], scores: Floats) -> Blocks:
+    tables = (pd.DataFrame(values, columns=list(_ON_MAPS)) for values in scores)
+    return dict(zip(names, tables, strict=True))
+
+
+def _maps_at_once(maps: NDArray[Any]) -> int:
+    return 1 + _CELLS_AT_ONCE // int(np.prod(maps.shape[1:]))
 
 
 def score_fixations(
@@ -119,8 +164,8 @@ def score_fixations(
     size, count, groups = machine(slice(1)).shape[1], len(images), pd.factorize(images)[0]
     cells = cells_of(points, size)
     everyone = np.bincount(cells, minlength=size**2)
-    own = list(map(FixationCounts.of, _split(cells, questions, count)))
-    on_image = list(map(FixationCounts.of, _split(cells, groups[questions], groups.max() + 1)))
+    own = list(map(Fixated, _split(cells, questions, count)))
+    on_image = list(map(Fixated, _split(cells, groups[questions], groups.max() + 1)))
 
     def scores(values: NDArray[Any], targets: Iterable[int]) -> list[tuple[float, ...]]:
         ranked = RankedMap(values.ravel(), everyone)
@@ -150,9 +195,7 @@ def score_fixations(
     return blocks
 
 
-def _split(
-    values: NDArray[np.intp], owners: NDArray[np.intp], count: int
-) -> list[NDArray[np.intp]]:
+def _split(values: NDArray[Any], owners: NDArray[np.intp], count: int) -> list[NDArray[Any]]:
     ends = np.bincount(owners, minlength=count).cumsum()
     return np.split(values[np.argsort(owners, kind="stable")], ends[:-1])
 

@@ -196,6 +196,8 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I;16"):  # converting would clip it to white
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    if not upright.has_transparency_data:
+        return upright.convert("RGB")
     white = Image.new("RGBA", upright.size, "white")
     return Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB")
 

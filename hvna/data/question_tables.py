@@ -17,7 +17,8 @@ from hvna.data.questions import (
     question_frame,
     refuse_repeats,
 )
-from hvna.data.tables import NOTES, SUFFIXES, Sheet, read_sheet
+from hvna.data.sheets import Sheet, read_sheet
+from hvna.data.tables import NOTES, SUFFIXES
 from hvna.io import InputError, files_under, open_text, plain_suffix, read_json, read_text, some
 
 T = TypeVar("T")

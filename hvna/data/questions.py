@@ -131,3 +131,9 @@ def answer_scores(
             for prediction, given in zip(predictions, answers, strict=True)
         ]
     )
+
+
+def places_of(ids: "pd.Series[str]", among: Iterable[str]) -> NDArray[np.intp]:
+    """Where each of `ids` is `among` others. Each distinct one is looked up once."""
+    codes, distinct = pd.factorize(ids)
+    return np.asarray(pd.Index(list(among)).get_indexer(pd.Index(distinct, dtype="str"))[codes])

@@ -11,7 +11,8 @@ import msgspec
 
 from hvna.data.question_tables import Text, is_list, read_list
 from hvna.data.questions import AnswerKey
-from hvna.data.tables import SUFFIXES, read_columns, read_sheet, title_key
+from hvna.data.sheets import read_columns, read_sheet
+from hvna.data.tables import SUFFIXES, title_key
 from hvna.data.vqa import tidy
 from hvna.io import InputError, plain_suffix, read_json, replacing, some
 

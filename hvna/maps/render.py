@@ -7,6 +7,7 @@ Positions are fractions of the image, and profiles have shape [T, 2, S]: across,
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,9 +69,7 @@ def token_density(human: NDArray[np.float32], boxes: Floats) -> Floats:
     return np.asarray(((profiles[:, 1] @ human) * profiles[:, 0]).sum(1) / masses(profiles))
 
 
-def render(
-    maps: NDArray[np.float32], owners: NDArray[np.intp], profiles: Floats, heights: Floats
-) -> None:
+def render(maps: NDArray[Any], owners: NDArray[np.intp], profiles: Floats, heights: Floats) -> None:
     """Set `maps[owner]` to the sum of its shapes times heights. `owners` [T] is ascending."""
     across, down = profiles[:, 0], profiles[:, 1] * heights[:, None]
     bounds = np.searchsorted(owners, np.arange(len(maps) + 1))

@@ -1,21 +1,24 @@
 """Resizing as two matrix products."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hvna.maps.parallel import in_blocks
 from hvna.maps.settings import ResizeMethod
+from hvna.store import Sliceable
 
 _CELLS_AT_ONCE = 2**21  # keeps a band's float64 copy in the CPU's cache
+_FEW_CELLS = 2**14  # for which one whole product is quicker than one for each band
 
 
-def resize(maps: NDArray[Any], size: int, method: ResizeMethod = "area") -> NDArray[np.float32]:
+def resize(maps: Sliceable, size: int, method: ResizeMethod = "area") -> NDArray[np.float32]:
     """[N, H, W] to [N, size, size]. `area` keeps each map's sum."""
     count, height, width = maps.shape
     bands, across = _bands(height, size, method), resize_matrix(width, size, method)
+    if count * height * width <= _FEW_CELLS:
+        return np.asarray(resize_matrix(height, size, method) @ maps[:] @ across.T, np.float32)
     resized = np.empty((count, size, size), np.float32)
 
     def resize_block(rows: slice) -> None:

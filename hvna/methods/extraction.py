@@ -11,9 +11,10 @@ from hvna import compute
 from hvna.attention import Attention, read_attention, write_attention
 from hvna.data.images import Images, image_sizes
 from hvna.io import InputError, estimating, progress, replacing, say
-from hvna.methods.running import ImageSources, blocks, generate_answers, read_attention_of
+from hvna.methods.running import read_attention_of
 from hvna.methods.settings import ExtractSettings
 from hvna.models.base import Answer, Capabilities, VQAModel
+from hvna.models.batches import ImageSources, blocks, generate_answers
 from hvna.resume import CheckpointFolder
 from hvna.store import read_table, write_table
 

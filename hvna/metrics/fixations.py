@@ -1,7 +1,7 @@
 """Machine maps against fixation counts: arrays [N, H, W] in, [N] out, NaN where undefined."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,15 +12,19 @@ NAMES = ("nss", "auc_fixations", "shuffled_auc")
 
 
 @dataclass(frozen=True)
-class FixationCounts:
-    """Some fixations, as the cells that hold any and how many each holds."""
+class Fixated:
+    """The cell of each of some fixations. With no `weights`, each counts once."""
 
-    cells: NDArray[np.intp]
-    counts: NDArray[Any]
+    cells: NDArray[np.integer]
+    weights: Floats | None = None
 
-    @classmethod
-    def of(cls, cells: NDArray[np.intp]) -> Self:
-        return cls(*np.unique(cells, return_counts=True))
+    def on(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The map's values there, in ascending order, and their weights."""
+        found = values.take(self.cells)
+        if self.weights is None:
+            return np.sort(found), np.ones(len(found), np.intp)
+        order = np.argsort(found)
+        return found[order], self.weights[order]
 
 
 class RankedMap:
@@ -42,21 +46,22 @@ class RankedMap:
             centred = (values - self._mean) / (high - low)  # squares of tiny values would underflow
             self._deviation = (high - low) * np.sqrt(centred @ centred / len(values))
 
-    def score(self, own: FixationCounts, on_image: FixationCounts) -> tuple[float, float, float]:
+    def score(self, own: Fixated, on_image: Fixated) -> tuple[float, float, float]:
         """The metrics of `NAMES` for a question's fixations, among all those on its image."""
         if not self._defined or not len(own.cells):
             return np.nan, np.nan, np.nan
-        fixated, weights = self._values[own.cells], own.counts / own.counts.sum()
+        fixated, counts = own.on(self._values)
+        weights = counts / counts.sum()
         margin = self._noise * np.abs(fixated)
-        below = self._ascending.searchsorted(fixated - margin, "left")
-        through = self._ascending.searchsorted(fixated + margin, "right")
+        lows, highs = fixated - margin, fixated + margin
+        below = self._ascending.searchsorted(lows, "left")
+        through = self._ascending.searchsorted(highs, "right")
         # Ties count one half, and the image's own fixations are no negatives.
         beaten = self._counts_below[below] + self._counts_below[through]
-        order = np.argsort(on_its_image := self._values[on_image.cells])
-        ascending = on_its_image[order]
-        counts_below = np.concatenate([[0], on_image.counts[order].cumsum()])
-        beaten = beaten - counts_below[ascending.searchsorted(fixated - margin, "left")]
-        beaten -= counts_below[ascending.searchsorted(fixated + margin, "right")]
+        ascending, counts = on_image.on(self._values)
+        counts_below = np.concatenate([[0], counts.cumsum()])
+        beaten = beaten - counts_below[ascending.searchsorted(lows, "left")]
+        beaten -= counts_below[ascending.searchsorted(highs, "right")]
         negatives = self._counts_below[-1] - counts_below[-1]
         return (
             weights @ (fixated - self._mean) / self._deviation,
@@ -78,8 +83,8 @@ def _scores(
     by_image = np.zeros((groups.max(initial=0) + 1, counts.shape[1]))
     np.add.at(by_image, groups, counts)
 
-    def sparse(row: Floats) -> FixationCounts:
-        return FixationCounts(np.flatnonzero(row), row[row != 0])
+    def sparse(row: Floats) -> Fixated:
+        return Fixated(np.flatnonzero(row), row[row != 0])
 
     scores = [
         RankedMap(values, everyone).score(sparse(own), sparse(by_image[group]))

@@ -1,5 +1,6 @@
 """Machine maps against human maps: arrays [N, H, W] in, [N] out, NaN where undefined."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,15 @@ class Cells:
         count, height, width = array.shape
         self.values: Floats = array.reshape(count, height * width).astype(np.float64)  # [N, C]
         self.values[~(np.isfinite(self.values).all(1) & self.values.any(1))] = np.nan
+        self.divergences: dict[Cells, Floats] = {}  # from other maps; two metrics need them
+
+    def take(self, rows: NDArray[np.intp]) -> "Cells":
+        """These maps. One that is repeated is still ranked and scaled only once."""
+        taken = copy(self)
+        taken.shape, taken.divergences = (len(rows), *self.shape[1:]), {}
+        for name in ("values", "ranks", "standardised", "distribution"):
+            setattr(taken, name, getattr(self, name)[rows])
+        return taken
 
     @cached_property
     def ranks(self) -> Floats:
@@ -79,7 +89,9 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
 def rho(machine: MapsLike, human: MapsLike) -> Floats:
     """Spearman's correlation with average ranks. Undefined for a constant map."""
     ours, theirs = (cells.ranks - cells.values.shape[1] / 2 for cells in paired(machine, human))
-    return ratio((ours * theirs).sum(1), np.sqrt((ours**2).sum(1) * (theirs**2).sum(1)))
+    return ratio(
+        np.vecdot(ours, theirs), np.sqrt(np.vecdot(ours, ours) * np.vecdot(theirs, theirs))
+    )
 
 
 def auc(machine: MapsLike, human: MapsLike) -> Floats:
@@ -94,12 +106,18 @@ def auc(machine: MapsLike, human: MapsLike) -> Floats:
 
 def jsd(machine: MapsLike, human: MapsLike) -> Floats:
     """Jensen-Shannon divergence in nats, from 0 to ln 2."""
-    ours, theirs = (cells.distribution for cells in paired(machine, human))
+    ours, theirs = paired(machine, human)
+    if theirs not in ours.divergences:
+        ours.divergences[theirs] = _jensen_shannon(ours.distribution, theirs.distribution)
+    return ours.divergences[theirs]
+
+
+def _jensen_shannon(ours: Floats, theirs: Floats) -> Floats:
     both = ours + theirs  # halving this instead would turn the smallest floats into 0
     divergence = np.zeros(len(both))
     for one in (ours, theirs):  # as SciPy's rel_entr, whose logarithm is not vectorised
         ratios = np.divide(2 * one, both, out=np.ones_like(both), where=one > 0)
-        divergence += (one * np.log(ratios)).sum(1) / 2
+        divergence += np.vecdot(one, np.log(ratios, out=ratios)) / 2
     return np.maximum(divergence, 0)
 
 
@@ -120,13 +138,13 @@ def iou(machine: MapsLike, human: MapsLike, threshold: float = 0.5) -> Floats:
 def cc(machine: MapsLike, human: MapsLike) -> Floats:
     """Pearson's correlation. Undefined for a constant map."""
     ours, theirs = (cells.standardised for cells in paired(machine, human))
-    return np.asarray((ours * theirs).mean(1))
+    return np.asarray(np.vecdot(ours, theirs) / ours.shape[1])
 
 
 def kl(machine: MapsLike, human: MapsLike) -> Floats:
     """KL(human || machine) in nats, regularised as in the MIT saliency benchmark."""
     ours, theirs = (cells.distribution for cells in paired(machine, human))
-    return np.asarray((theirs * np.log(_MIT_EPSILON + theirs / (ours + _MIT_EPSILON))).sum(1))
+    return np.asarray(np.vecdot(theirs, np.log(_MIT_EPSILON + theirs / (ours + _MIT_EPSILON))))
 
 
 def sim(machine: MapsLike, human: MapsLike) -> Floats:

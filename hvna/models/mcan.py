@@ -83,8 +83,12 @@ class Mlp(nn.Module):
         self.out = nn.Linear(hidden, outputs)
 
     def forward(self, states: Tensor) -> Tensor:
-        result: Tensor = self.out(self.dropout(self.hidden(states).relu_()))
-        return result
+        hidden, factor = self.dropout.after_relu(self.hidden(states))
+        result: Tensor = self.out(hidden)
+        if factor == 1:
+            return result
+        # The same as scaling `hidden`, which is wider.
+        return torch.lerp(self.out.bias.to(result.dtype), result, factor)
 
 
 class Residual(nn.Module):
@@ -105,7 +109,7 @@ class MultiHead(nn.Module):
 
     def __init__(self, hidden_size: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
+        self.heads, self.dropout = heads, Dropout(dropout)
         self.query, self.key, self.value, self.merge = (
             nn.Linear(hidden_size, hidden_size) for _ in range(4)
         )
@@ -128,9 +132,8 @@ class MultiHead(nn.Module):
         scaled = unscaled if prior is None else unscaled * prior[:, None].to(unscaled.dtype)
         keys = self._by_head(scaled, context_layout)
         values = self._by_head(self.value(context), context_layout)
-        dropout = self.dropout if self.training else 0.0
         mixed = [
-            F.scaled_dot_product_attention(query, key, value, mask[:, None, None], dropout)
+            self._attend(query, key, value, mask[:, None, None])
             for query, key, value, mask in zip(
                 queries, keys, values, context_layout.masks, strict=True
             )
@@ -140,6 +143,16 @@ class MultiHead(nn.Module):
         update = self.merge(layout.unpad([part.transpose(1, 2).flatten(2) for part in mixed]))
         result: Tensor = self.residual(states, update)
         return result
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, is_real: Tensor) -> Tensor:
+        if not self.dropout.draws_here(query):
+            rate = self.dropout.p if self.training else 0.0
+            return F.scaled_dot_product_attention(query, key, value, is_real, rate)
+        # The CPU has no fused kernel with dropout, and torch's own fallback is slower than this.
+        padding = torch.where(is_real, 0.0, -torch.inf).to(query.dtype)
+        scores = torch.add(padding, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+        mixed: Tensor = self.dropout(scores.softmax(-1)) @ value
+        return mixed
 
     def _by_head(self, packed: Tensor, layout: Ragged) -> list[Tensor]:
         """[T, D] to [b, H, L, D / H] per group."""

@@ -159,16 +159,30 @@ def attention_layers(layers: Sequence[Weights], layout: Ragged) -> AttentionLaye
 class Dropout(nn.Dropout):
     """On the CPU, torch spends a quarter of a training step on drawing one number per element.
 
-    Cutting each 64-bit draw in four gives the same rate to within 1 / 65,536.
+    NumPy draws faster, and a quarter of a 64-bit draw gives the same rate to within 1 / 65,536.
     """
 
+    def draws_here(self, input: Tensor) -> bool:
+        return self.training and self.p > 0 and input.is_cpu and not torch.compiler.is_compiling()
+
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training or self.p == 0 or not input.is_cpu or torch.compiler.is_compiling():
+        if not self.draws_here(input):
             return super().forward(input)
-        draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        uniform = draws.view(torch.int16)[: input.numel()].view(input.shape)
-        kept = uniform >= int(self.p * 2**16) - 2**15
-        return input * kept.view(torch.uint8).to(input.dtype).mul_(1 / (1 - self.p))
+        return input * self._kept(input).mul_(1 / (1 - self.p))
+
+    def after_relu(self, input: Tensor) -> tuple[Tensor, float]:
+        """`dropout(relu(input))`, in place, as a tensor and the factor that it still needs."""
+        if not self.draws_here(input):
+            return self(input.relu_()), 1.0
+        with torch.no_grad():  # ReLU passes no gradient to a 0, so the mask need not be kept
+            input.mul_(self._kept(input))
+        return input.relu_(), 1 / (1 - self.p)
+
+    def _kept(self, input: Tensor) -> Tensor:
+        """Ones and zeros like `input`. torch's seed decides them."""
+        draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((input.numel() + 3) // 4)
+        kept = draws.view(np.uint16)[: input.numel()] >= int(self.p * 2**16)
+        return torch.from_numpy(kept.view(np.uint8)).view(input.shape).to(input.dtype)
 
 
 def run_lstm(lstm: nn.LSTM, embedded: Tensor, words: Ragged) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hvna import compute
 from hvna.io import InputError, say
+from hvna.pipeline.paths import TEMPLATE
 
 _POLL_SECONDS = 0.5
 
@@ -39,8 +40,10 @@ def _claim(call: Path) -> int | None:
 def _take_part(call: Path, number: int) -> None:
     stage = call.name.partition("-")[0]
     say(f"Joining {stage} as machine {number + 1}.")
-    command = [sys.executable, "-c", "from hvna.cli import app; app()", "stage", stage]
-    with subprocess.Popen(command, env=os.environ | {compute.MACHINE: str(number)}) as process:
+    command = [sys.executable, "-m", f"stages.{stage}"]
+    path = os.pathsep.join(filter(None, [str(TEMPLATE), os.environ.get("PYTHONPATH")]))
+    variables = os.environ | {compute.MACHINE: str(number), "PYTHONPATH": path}
+    with subprocess.Popen(command, env=variables) as process:
         try:
             # The first machine withdraws a call when it ends, and any that a killed run left.
             while process.poll() is None and call.exists():

@@ -1,33 +1,30 @@
 """Scoring maps that were made elsewhere."""
 
 import math
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from hvna.analysis.evaluation import Evidence, evaluate
+from hvna.analysis.evaluation import SCORED_COLUMNS, Evidence, evaluate
 from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import RunMaps
 from hvna.analysis.settings import Rules
+from hvna.data.edges import edge_maps
 from hvna.data.gaze.exports import FIXATION_SUFFIXES
 from hvna.data.gaze.formats import open_gaze, read_gaze
 from hvna.data.gaze.map_files import MAP_SUFFIXES, MapFolder
 from hvna.data.gaze.settings import GazeSettings
-from hvna.data.gaze.source import Gaze, common_ids
+from hvna.data.gaze.source import common_ids
 from hvna.data.images import Images, describe_images, find_image_files, image_sizes
 from hvna.data.question_formats import read_loose_key, read_loose_questions
 from hvna.data.submissions import check_submission, read_submission
 from hvna.io import InputError, files_under, plain_suffix, some
-from hvna.maps.edges import edge_maps
 from hvna.maps.resize import resize
 from hvna.maps.settings import RemapSettings, ResizeSettings
-from hvna.maps.store import GRID, row_reader
+from hvna.maps.store import GRID
 from hvna.report.accuracy import write_grades
 from hvna.report.publishing import publishing, written_before
 from hvna.report.results import write_results
@@ -86,11 +83,11 @@ def answers_to_grade(
 
 def _score_folder(inputs: Inputs, out: Path, name: str | None, answers: Answers | None) -> str:
     accuracy = None
-    with open_evidence(inputs) as (evidence, gaze, left_out):
-        if answers:
-            accuracy, scored = _grade(answers, inputs, evidence.questions, out, left_out)
-            evidence = replace(evidence, questions=scored)
-        scores, maps = evaluate(evidence), RunMaps.of(evidence)
+    evidence, gaze, left_out = read_evidence(inputs)
+    if answers:
+        accuracy, scored = _grade(answers, inputs, evidence.questions, out, left_out)
+        evidence = replace(evidence, questions=scored)
+    scores, maps = evaluate(evidence), RunMaps.of(evidence)
     run = RunInfo(name=name or inputs.machine.resolve().name).updated(
         gaze=gaze,
         resize=evidence.resizing.model_dump(),
@@ -120,8 +117,7 @@ def _grade(
     return write_grades(out, key, predictions, answers.rules, questions, scored, **flags)
 
 
-@contextmanager
-def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Metadata, dict[str, int]]]:
+def read_evidence(inputs: Inputs) -> tuple[Evidence, Metadata, dict[str, int]]:
     """What there is to score, how the gaze's maps were made, and counts of what was left out."""
     folder, size = inputs.images, inputs.size
     if inputs.gaze.format == "table" and not (folder and inputs.questions):
@@ -147,35 +143,25 @@ def open_evidence(inputs: Inputs) -> Iterator[tuple[Evidence, Metadata, dict[str
     # The verdict and fixation metrics need finer maps. A multiple of `size` resizes to it exactly.
     times = max(math.ceil(GRID / size), RemapSettings().size // size if theirs.in_pixels else 1)
     fine, resizing = size * times, ResizeSettings(size=size)
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = {side: Path(scratch) / f"{side}.npz" for side in ("human", "image")}
-
-        def put_aside(gaze: Gaze, side: str) -> Gaze:
-            """The large maps wait on disk, so that only one set is ever in memory."""
-            gaze.maps.save(paths[side])
-            return replace(gaze, maps=replace(gaze.maps, values=resize(gaze.maps.values, size)))
-
-        gaze = read_gaze(theirs, inputs.gaze, table, folder, lambda _: images(), fine, resizing)
-        gaze = put_aside(gaze, "human")
-        sizes = image_sizes(scored, table, images())
-        attention = put_aside(ours.read(sizes, fine, resizing), "image")
-        evidence = Evidence(
-            questions=table,
-            machine=attention.maps.values,
-            human=gaze.maps.values,
-            resizing=resizing,
-            edges=edge_maps(files, table["image_id"].to_numpy()),
-            slices=gaze.slices,
-            viewer_maps=gaze.viewer_maps,
-            fixations=gaze.fixations,
-            fine={side: row_reader(path) for side, path in paths.items()},
-        )
-        left_out = {
-            "machine_maps_without_gaze": len(ours.question_ids) - len(scored),
-            "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
-            **Counter(gaze.left_out) + Counter(attention.left_out),
-        }
-        yield evidence, gaze.maps.metadata, left_out
+    gaze = read_gaze(theirs, inputs.gaze, table, folder, lambda _: images(), fine, resizing)
+    attention = ours.read(image_sizes(scored, table, images()), fine, resizing)
+    evidence = Evidence(
+        questions=table,
+        machine=resize(attention.maps.values, size),
+        human=resize(gaze.maps.values, size),
+        resizing=resizing,
+        edges=edge_maps(files, table["image_id"].to_numpy()),
+        slices=gaze.slices,
+        viewer_maps=gaze.viewer_maps,
+        fixations=None if gaze.fixations is None else gaze.fixations[SCORED_COLUMNS],
+        fine={"human": gaze.maps.values.__getitem__, "image": attention.maps.values.__getitem__},
+    )
+    left_out = {
+        "machine_maps_without_gaze": len(ours.question_ids) - len(scored),
+        "gaze_without_machine_map": len(theirs.question_ids) - len(scored),
+        **Counter(gaze.left_out) + Counter(attention.left_out),
+    }
+    return evidence, gaze.maps.metadata, left_out
 
 
 def _scored_questions(

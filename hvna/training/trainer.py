@@ -20,8 +20,8 @@ from hvna import compute
 from hvna.compute import mixed_precision, options
 from hvna.data.questions import answer_scores
 from hvna.io import InputError, load_tensors, progress, replacing, say
-from hvna.methods.running import generate_answers
 from hvna.models.base import ModelOutput
+from hvna.models.batches import generate_answers
 from hvna.models.mcan import compile_token_layers
 from hvna.models.packed import Batch
 from hvna.models.settings import Loss

@@ -66,7 +66,7 @@ def _grids(model: Pretrained, cells: int) -> Extractor:
     network = model.load_network(ResNetModel).to(pick_device(), memory_format=torch.channels_last)
     processor, side = model.load(ConvNextImageProcessorPil), cells * _STRIDE
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def extract(images: Sequence[Image.Image]) -> list[tuple[NDArray[Any], NDArray[np.float64]]]:
         # The processor's own resize crops the centre, and the cells must cover the whole image.
         squares = [image.resize((side, side), Image.Resampling.BICUBIC) for image in images]
@@ -86,7 +86,7 @@ def _regions(model: Pretrained) -> Extractor:
     network = model.load_network(DetrForObjectDetection).to(pick_device())
     processor = model.load(DetrImageProcessorPil)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def detect(image: Image.Image) -> tuple[NDArray[Any], NDArray[np.float64]]:
         found = network(**processor(image, return_tensors="pt").to(network.device))
         confidence = found.logits[0].softmax(-1)[:, :-1].amax(1)  # the last class is "no object"

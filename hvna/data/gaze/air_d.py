@@ -20,7 +20,7 @@ from hvna.io import InputError, files_under, find_files, find_optional, progress
 from hvna.maps.render import Floats
 from hvna.maps.resize import resize
 from hvna.maps.settings import ResizeSettings
-from hvna.maps.store import Slices
+from hvna.maps.store import SliceStack
 
 _SLICES = {
     "_corr": ("viewer_answer", "right"),
@@ -49,14 +49,14 @@ class _MapSets(MapFolder):
         }
 
     def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeSettings) -> Gaze:
-        slices = []
+        slices = SliceStack(scored.size)
         for (by, group), folder in self._sets.items():
             present = {name: None for name in sizes if name in folder.files}
             maps = folder.read(present, size, scored).maps
             values = resize(maps.values, scored.size, scored.method)
-            slices.append(Slices.of(maps.question_ids, by, [group] * len(values), values))
+            slices.add(maps.question_ids, by, group, values)
         gaze = super().read(sizes, size, scored)
-        return replace(gaze, slices=Slices.join(slices)) if slices else gaze
+        return replace(gaze, slices=slices.finish())
 
 
 def _scanpaths(folder: Path, settings: GazeSettings) -> PixelFixations:

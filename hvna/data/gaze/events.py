@@ -9,6 +9,7 @@ from hvna.data.gaze.trackers import Layout
 
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _USUAL_GAP_MS = 300  # from one fixation's start to the next's
+_QUESTIONS_TIMED = 500
 _ROUNDING_MS = 20  # a sample or so, by which a duration and the next row's time may disagree
 
 
@@ -17,13 +18,18 @@ def _present(rows: pd.DataFrame, *columns: str) -> list[str]:
 
 
 def _differs_from_last(rows: pd.DataFrame) -> "pd.Series[bool]":
-    last = rows.shift()
-    return ((rows != last) & (rows.notna() | last.notna())).any(axis=1)
+    differs = pd.Series(False, rows.index)
+    for _, column in rows.items():  # one at a time, since a study may have millions of rows
+        last = column.shift()
+        differs |= (column != last) & (column.notna() | last.notna())
+    return differs
 
 
 def time_unit_of(rows: pd.DataFrame) -> str:
     """The unit of `start` that puts fixations a usual time apart. Units differ a thousandfold."""
-    placed = rows.dropna(subset=["x", "y"])
+    is_placed = rows["x"].notna() & rows["y"].notna()
+    first = rows["question_id"][is_placed].unique()[:_QUESTIONS_TIMED]
+    placed = rows[is_placed & rows["question_id"].isin(first)]
     moved = placed[_differs_from_last(placed[["x", "y"]])].sort_values("start")
     gaps = moved.groupby(["viewer", "question_id"])["start"].diff()
     if not (gaps > 0).any():
@@ -40,7 +46,7 @@ def one_row_each(
     if layout.samples == "timed" and "start" in rows:
         same = ~_differs_from_last(rows[recording])
         rows = rows.assign(next_start=rows["start"].where(same).shift(-1))
-    rows = rows[usable]
+    rows = rows if usable.all() else rows[usable]
     if "fixation_id" in rows and (rows["fixation_id"] != "").any():
         # Ids may start again with each stimulus, so only neighbouring rows are joined.
         alike = ["fixation_id"]

@@ -14,7 +14,8 @@ from hvna.data.gaze.source import Files, path_pattern
 from hvna.data.gaze.stimuli import QuestionFinder
 from hvna.data.gaze.table import Export, read_fixations, recognise, unrecognised
 from hvna.data.gaze.trackers import COMPANIONS, TWINS
-from hvna.data.tables import NOTES, SUFFIXES, Header, open_tables, read_sheet
+from hvna.data.sheets import read_sheet
+from hvna.data.tables import NOTES, SUFFIXES, Header, open_tables
 from hvna.io import InputError, files_under, plain_suffix, progress, some
 
 FIXATION_SUFFIXES = (*SUFFIXES, ".asc", ".json")
@@ -61,6 +62,7 @@ def open_fixations(
             "table with the columns question_id, viewer, x, y. For heat maps set gaze.format: maps."
         )
     rows = _join(tables)
+    tables.clear()
     rows["question_id"] = finder.as_in_the_study(rows["question_id"])
     words, simulated = read_reading_table(reading[0]) if reading else (None, False)
     simulated |= "simulated" in rows and bool(rows.pop("simulated").any())
@@ -136,7 +138,7 @@ def _has_positions(header: Header) -> bool:
 
 
 def _join(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """With each row's `file`."""
+    """With each row's `file`. Names are categories, which take a tenth of the memory."""
     timed = {"duration" in rows: name for name, rows in tables.items()}
     if len(timed) > 1:
         raise InputError(
@@ -144,8 +146,11 @@ def _join(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
             "set gaze.columns.duration to ''."
         )
     rows = pd.concat(tables.values(), ignore_index=True)
-    codes = pd.RangeIndex(len(tables)).repeat([len(one) for one in tables.values()])
-    return rows.assign(file=pd.Categorical.from_codes(codes, pd.Index(list(tables))))
+    for name in filter(rows.__contains__, ("question_id", "viewer", "recording", "origin")):
+        names = rows[name].astype("category").cat
+        rows[name] = names.reorder_categories(names.categories.sort_values())
+    files = pd.Series(list(tables), dtype="category")
+    return rows.assign(file=files.array.repeat([len(one) for one in tables.values()]))
 
 
 def is_reading_table(path: Path) -> bool:

@@ -1,10 +1,11 @@
 """From a file's positions to fractions of the image, refusing a frame that is plainly wrong.
 
 A frame is what positions are measured in: their unit, their origin, and the image's place on the
-screen. Dimensions: T fixations.
+screen. Dimensions: T fixations in K frames.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,11 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtrc, stdtr
 
+from hvna.data.edges import edge_maps
 from hvna.data.gaze.settings import GazeSettings
+from hvna.data.gaze.trackers import BOX, SCREEN
 from hvna.io import InputError
-from hvna.maps.edges import edge_maps
 from hvna.maps.render import Floats
 from hvna.maps.resize import resize
+from hvna.maps.store import MapArray
 
 DEFAULT_BLUR = 30.0
 IF_RIGHT = "If the picture that `hvna check` draws is right, set gaze.check_frame: false."
@@ -25,6 +28,12 @@ _DESCRIBE_SCREEN = (
     "set gaze.screen to the screen's width and height, and gaze.shown to how images were placed on "
     "it (centred, fitted or stretched)"
 )
+_FRAME_COLUMNS = (
+    *("file", "question_id", "in_fractions", "on_screen", "origin", "centred"),
+    *BOX,
+    *SCREEN,
+)
+_ORIGINS = {"top_left": (0, 0), "bottom_left": (0, 1), "centre": (0.5, 0.5)}
 _SHAPE_TOLERANCE = 0.03
 # The share of fixations that may be off the image. Where its place on the screen is known, the
 # question may have been shown beside it.
@@ -47,11 +56,47 @@ def _refuse_first(rows: pd.DataFrame, bad: Any, problem: str) -> None:
         raise InputError(f"{row['file']}, question {row['question_id']}: {problem}")
 
 
-def place(rows: pd.DataFrame, own: Floats, settings: GazeSettings) -> tuple[Floats, Floats]:
-    """[T, 2] each: positions as fractions of their image, and its size on the screen.
+@dataclass(frozen=True)
+class Frames:
+    """One for each question in each file, or more if its image moved. Arrays are [K, 2]."""
 
-    `own` [T, 2] is the size of each fixation's image file.
+    of_row: NDArray[np.intp]  # [T]
+    own: Floats  # the size of the image's file
+    unit: Floats  # pixels for each unit of the file's positions
+    origin: Floats  # where position 0 is, in pixels from the top left
+    corner: Floats  # likewise, the image's
+    shown: Floats  # the image's size on the screen
+
+    def place(self, rows: pd.DataFrame) -> Floats:
+        """[T, 2]: the positions as fractions of their image."""
+        points = np.empty((len(rows), 2), order="F")
+        for axis, (name, values) in enumerate(zip("xy", points.T, strict=True)):
+            np.multiply(rows[name].to_numpy(), self.unit[self.of_row, axis], out=values)
+            values += self.origin[self.of_row, axis]
+            values -= self.corner[self.of_row, axis]
+            values /= self.shown[self.of_row, axis]
+        return points
+
+
+def combinations(rows: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A number for each row that its equals share, and the first row that has each number.
+
+    pandas' `groupby` would hold a copy of every column at once.
     """
+    numbers = np.zeros(len(rows), np.intp)
+    for _, column in rows.items():
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        if len(values) > 1:
+            codes += numbers * len(values)
+            numbers = pd.factorize(codes)[0]
+    return numbers, np.maximum.accumulate(numbers).searchsorted(np.arange(numbers.max() + 1))
+
+
+def find_frames(rows: pd.DataFrame, sizes: Mapping[str, Any], settings: GazeSettings) -> Frames:
+    """`sizes` has the size of each question's image file."""
+    of_row, first = combinations(rows[list(filter(rows.__contains__, _FRAME_COLUMNS))])
+    rows = rows.iloc[first]
+    own = np.array([sizes[question_id] for question_id in rows["question_id"]], np.float64)
     screen = _columns(rows, "screen_width", "screen_height")
     screen = np.broadcast_to(settings.screen, own.shape) if settings.screen else screen
     said = _columns(rows, "width", "height")
@@ -84,11 +129,10 @@ def place(rows: pd.DataFrame, own: Floats, settings: GazeSettings) -> tuple[Floa
             # With no word of the screen, it can only be the size that every image has.
             screen = np.where(np.isnan(screen), own[unplaced.argmax()], screen)
             _refuse_unplaced(rows[unplaced], screen[unplaced], size[unplaced])
-    x, y = (_columns(rows, "x", "y") * np.where(rows[["in_fractions"]], frame, 1)).T
-    origin, (width, height) = rows["origin"].to_numpy(), frame.T
-    x = np.where(origin == "centre", x + width / 2, x)
-    y = np.select([origin == "centre", origin == "bottom_left"], [height / 2 - y, height - y], y)
-    return (np.column_stack([x, y]) - corner) / size, size
+    unit = np.where(rows[["in_fractions"]], frame, 1.0)
+    unit[rows["origin"] != "top_left", 1] *= -1  # y grows upwards
+    origin = frame * np.array([_ORIGINS[name] for name in rows["origin"]])
+    return Frames(of_row, own, unit, origin, corner, size)
 
 
 def _shape(sizes: Floats) -> Floats:
@@ -114,8 +158,9 @@ def _refuse_unplaced(rows: pd.DataFrame, screen: Floats, shown: Floats) -> None:
     )
 
 
-def blur_of(settings: GazeSettings, own: Floats, shown: Floats, where: Path) -> Floats:
-    """[T, 2]: sigma as fractions of the image."""
+def blur_of(settings: GazeSettings, frames: Frames, where: Path) -> Floats:
+    """[K, 2]: sigma as fractions of the image."""
+    own, shown = frames.own, frames.shown
     if settings.blur_degrees and settings.pixels_per_degree:
         sigmas, setting = settings.blur_degrees * settings.pixels_per_degree / shown, "blur_degrees"
     else:
@@ -123,7 +168,7 @@ def blur_of(settings: GazeSettings, own: Floats, shown: Floats, where: Path) -> 
     is_default = not (settings.blur or settings.blur_degrees)
     # In degrees, a small blur is meant, unless the pixels per degree are far out.
     least = _LEAST_DEFAULT_BLUR if is_default else _LEAST_BLUR / (4 if settings.blur_degrees else 1)
-    share, side = np.median(sigmas.min(1)), np.median(own.max(1))
+    share, side = (np.median(one[frames.of_row]) for one in (sigmas.min(1), own.max(1)))
     if settings.check_frame and not least <= share <= _MOST_BLUR:
         raise InputError(
             f"{where}: {'the default ' * is_default}gaze.{setting} makes a blur of "
@@ -135,23 +180,26 @@ def blur_of(settings: GazeSettings, own: Floats, shown: Floats, where: Path) -> 
 
 
 def refuse_wrong_frame(
-    rows: pd.DataFrame, points: Floats, own: Floats, settings: GazeSettings, where: Path
+    rows: pd.DataFrame, points: Floats, frames: Frames, settings: GazeSettings, where: Path
 ) -> None:
     """Each file and each viewer is checked, since the rest of a study would hide one."""
-    given = _columns(rows, "x", "y")
+    x, y = rows["x"].to_numpy(), rows["y"].to_numpy()
     in_pixels = ~rows["in_fractions"].to_numpy(bool)
-    off = (points.min(1) < 0) | (points.max(1) > 1)
-    is_placed = settings.shown or not np.isnan(_columns(rows, "left")).any()
-    questions = rows["question_id"].factorize()[0]
+    within_one = (np.abs(x) <= 1) & (np.abs(y) <= 1)
+    is_small = (x <= 100) & (y <= 100) & (frames.own.min(1) >= 300)[frames.of_row] & in_pixels
+    off: NDArray[np.bool_] = np.asarray(((points < 0) | (points > 1)).any(1))
+    is_placed = settings.shown or ("left" in rows and rows["left"].notna().all())
+    questions = rows["question_id"].array
     for name, part in _parts(rows, where):
 
         def refuse(problem: str, name: str = name) -> NoReturn:
             raise InputError(f"{name}: {problem} {IF_RIGHT}")
 
-        count, is_study, asked = len(part), len(part) == len(rows), len(set(questions[part]))
-        if not is_study and asked == 1 and count < 30 and np.abs(given[part]).max() > 1:
+        count, asked = len(off[part]), len(questions[part].unique())
+        is_study = count == len(rows)
+        if not is_study and asked == 1 and count < 30 and not within_one[part].all():
             continue  # one short trial may miss the image, or stay in one place
-        if (in_pixels[part] & (np.abs(given[part]) <= 1).all(1)).mean() > 0.5:
+        if (in_pixels[part] & within_one[part]).mean() > 0.5:
             refuse("x and y look like fractions. Set gaze.units: fractions, or give pixels.")
         most = (_OFF_PLACED_IMAGE if is_placed else _OFF_IMAGE) if is_study else _OFF_IN_A_PART
         missed = int(off[part].sum())
@@ -161,8 +209,7 @@ def refuse_wrong_frame(
                 f"positions are on the screen, {_DESCRIBE_SCREEN}; else check gaze.units and "
                 "gaze.origin, and that the images have the size at which they were shown."
             )
-        is_small = ((given[part] <= 100) & (own[part] >= 300)).all(1) & in_pixels[part]
-        if count > 20 and is_small.mean() > 0.9 and not (settings.shown or settings.origin):
+        if count > 20 and is_small[part].mean() > 0.9 and not (settings.shown or settings.origin):
             refuse(
                 "x and y look like percentages. Give pixels, or set gaze.screen: [100, 100] and "
                 "gaze.shown: stretched."
@@ -174,13 +221,13 @@ def refuse_wrong_frame(
             )
 
 
-def _parts(rows: pd.DataFrame, where: Path) -> Iterator[tuple[str, NDArray[np.intp]]]:
+def _parts(rows: pd.DataFrame, where: Path) -> Iterator[tuple[str, Any]]:
     """The rows of the whole study, of each file and of each viewer, under a name for messages."""
-    yield str(where), np.arange(len(rows))
-    for file, part in rows.groupby("file", observed=True).indices.items():
-        yield str(file), np.asarray(part)
-    for viewer, part in rows.groupby("viewer").indices.items():
-        yield f"{where}, viewer {viewer!s}", np.asarray(part)
+    yield str(where), slice(None)
+    for column, name in (("file", "{}"), ("viewer", "{1}, viewer {0}")):
+        if rows[column].nunique() > 1:
+            for value, part in rows.groupby(column).indices.items():
+                yield name.format(value, where), part
 
 
 def _is_in_a_corner(points: Floats, questions: int) -> bool:
@@ -188,9 +235,8 @@ def _is_in_a_corner(points: Floats, questions: int) -> bool:
     if len(points) < 40:
         return False
     reach = 0.82 if len(points) >= 2000 and questions >= 20 else 0.52
-    low, high = np.quantile(points, [0.002, 0.998], axis=0)
-    middle = np.abs(np.median(points, 0) - 0.5)
-    return bool(((high < reach) | (low > 1 - reach)).all() and (middle > 0.05).all())
+    low, middle, high = np.transpose([np.quantile(axis, [0.002, 0.5, 0.998]) for axis in points.T])
+    return bool((((high < reach) | (low > 1 - reach)) & (np.abs(middle - 0.5) > 0.05)).all())
 
 
 def chance_if_upright(gaze: NDArray[np.float32], edges: NDArray[np.float32]) -> float:
@@ -207,7 +253,7 @@ def chance_if_upright(gaze: NDArray[np.float32], edges: NDArray[np.float32]) -> 
 
 
 def refuse_upside_down(
-    where: Path, maps: NDArray[np.float32], image_ids: "pd.Series[str]", files: Mapping[str, Path]
+    where: Path, maps: MapArray, image_ids: "pd.Series[str]", files: Mapping[str, Path]
 ) -> None:
     by_image = image_ids.reset_index(drop=True).groupby(image_ids.to_numpy()).indices
     names = [name for name in map(str, by_image) if name in files][:_MOST_IMAGES]

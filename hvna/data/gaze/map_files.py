@@ -15,7 +15,7 @@ from hvna.data.images import MAX_PIXELS, Size, open_verified
 from hvna.io import InputError, files_under, progress, some
 from hvna.maps.resize import resize
 from hvna.maps.settings import ResizeSettings
-from hvna.maps.store import GRID, Maps, Slices
+from hvna.maps.store import GRID, Maps, MapStack, SliceStack
 
 MAP_SUFFIXES = (".npy", ".png", ".jpg", ".jpeg")
 _LOSSY = (".jpg", ".jpeg")
@@ -63,30 +63,35 @@ class MapFolder:
 
     def read(self, sizes: Mapping[str, Size | None], size: int, scored: ResizeSettings) -> Gaze:
         """Each map covers its whole image, whatever its own size."""
-        values, empty = np.zeros((len(sizes), size, size), np.float32), 0
-        viewers, on_grid, shapes = {}, {}, {}
-        for row, question_id in enumerate(progress(list(sizes), "Reading maps")):
+        pooled, viewers, on_grid = MapStack(size), SliceStack(scored.size), SliceStack(GRID)
+        empty, shapes = 0, {}
+        for question_id in progress(list(sizes), "Reading maps"):
             maps = {}
             for viewer, path in self.files[question_id].items():
                 whole = read_map(path, self._published)
-                maps[viewer] = resize(whole[None], size)
+                maps[viewer] = resize(whole[None], size)[0]
                 if image_size := sizes[question_id]:
                     shapes[path] = (*whole.shape[::-1], *image_size)
-            if viewed := {viewer: one for viewer, one in maps.items() if one.any()}:
-                values[row] = np.mean(list(viewed.values()), 0, np.float64)
-                empty += len(maps) - len(viewed)
-            for viewer in filter(None, viewed):
-                viewers[question_id, viewer] = resize(viewed[viewer], scored.size, scored.method)[0]
-                if len(viewed) > 1:
-                    on_grid[question_id, viewer] = resize(viewed[viewer], GRID)[0]
+            if not (names := [viewer for viewer, one in maps.items() if one.any()]):
+                pooled.add(np.zeros((size, size)))
+                continue
+            viewed = np.array([maps[viewer] for viewer in names])
+            pooled.add(viewed.mean(0, np.float64))
+            empty += len(maps) - len(names)
+            if all(names):
+                viewers.add(
+                    question_id, "viewer", names, resize(viewed, scored.size, scored.method)
+                )
+            if len(names) > 1:
+                on_grid.add(question_id, "viewer", names, resize(viewed, GRID))
         if not self._published:
             _refuse_transposed(shapes)
         files = Files(sum(len(self.files[question_id]) for question_id in sizes), self._unread)
         return Gaze(
-            Maps(list(sizes), values, {"read": files.metadata()}),
+            Maps(list(sizes), pooled.finish(), {"read": files.metadata()}),
             left_out={"files_not_maps": len(self._unread), "empty_viewings": empty},
-            slices=_by_viewer(viewers),
-            viewer_maps=_by_viewer(on_grid),
+            slices=viewers.finish(),
+            viewer_maps=on_grid.finish(),
         )
 
 
@@ -103,13 +108,6 @@ def _refuse_transposed(shapes: dict[Path, tuple[int, ...]]) -> None:
             "{} is {} wide and {} high, but its image is {} by {}, so it looks transposed. "
             "Save maps as [rows, columns] of the upright image.".format(path, *shape)
         )
-
-
-def _by_viewer(maps: dict[tuple[str, str], NDArray[np.float32]]) -> Slices | None:
-    if not maps:
-        return None
-    question_ids, viewers = zip(*maps, strict=True)
-    return Slices.of(question_ids, "viewer", viewers, np.array(list(maps.values())))
 
 
 def find_folder(root: Path, name: str, fix: str) -> Path:

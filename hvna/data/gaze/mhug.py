@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hvna.data.gaze.fixations import fixation_maps
+from hvna.data.gaze.fixation_maps import fixation_maps
 from hvna.data.gaze.map_files import MapFolder, find_folder, read_npy
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.gaze.source import Files, Gaze, Source, path_pattern
@@ -173,7 +173,7 @@ class _Pickles:
         points = ((np.trunc(rows[["x", "y"]].to_numpy() - origins) + 0.5) / canvas).clip(0, 1)
         fixations = rows[[*_VIEWING, "duration"]].assign(x=points[:, 0], y=points[:, 1])
         sigmas = rows[["ppd_x", "ppd_y"]].to_numpy() / _SIGMAS_PER_DEGREE / canvas
-        values, slices = fixation_maps(fixations, sigmas, list(sizes), size, scored)
+        values, slices = fixation_maps(fixations, sigmas.__getitem__, list(sizes), size, scored)
         left_out = {
             "fixations_incomplete": int((~complete).sum()),
             "fixations_off_image": int(complete.sum()) - len(rows),

@@ -118,7 +118,7 @@ class QuestionFinder:
 
     def as_in_the_study(self, ids: "pd.Series[str]") -> "pd.Series[str]":
         """pandas saves 3 as 3.0 in a column that has a blank."""
-        whole = {f"{name}.0": name for name in ids[ids.str.endswith(".0")].str[:-2].unique()}
+        whole = {name: name[:-2] for name in ids.unique() if name.endswith(".0")}
         known = {
             old: new for old, new in whole.items() if new in self._ids and old not in self._ids
         }
@@ -142,7 +142,7 @@ class QuestionFinder:
                 raise InputError(f"{where} does not say which question its gaze is on. {_FIX}")
             return next(iter(self._ids))
         trials = pd.concat([viewers.to_frame(), cells], axis=1, ignore_index=True).drop_duplicates()
-        trials = trials.set_index(0).set_axis(cells.columns, axis=1)
+        trials = trials.astype("str").set_index(0).set_axis(cells.columns, axis=1)
         columns = []
         for title in map(str, trials):
             known = self._meanings(where, title, trials[title].unique().tolist(), title in images)

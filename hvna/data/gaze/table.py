@@ -14,7 +14,8 @@ from hvna.data.gaze.events import MILLISECONDS, of_one_eye, one_row_each, time_u
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.gaze.stimuli import QuestionFinder
 from hvna.data.gaze.trackers import BOX, EYELINK_PREFIXES, PLAIN, SCREEN, TRACKERS, Layout
-from hvna.data.tables import Header, Sheet, Table, no_header, read_columns, title_key, unit_of
+from hvna.data.sheets import Sheet, read_columns
+from hvna.data.tables import Header, Table, no_header, title_key, unit_of
 from hvna.io import InputError
 
 _NUMBERS = ("x", "y", "duration", "start", *BOX, "centred", *SCREEN)
@@ -95,7 +96,9 @@ def read_fixations(
     sheet = read_columns(export.header, titles)
     left_out["notes_below_table"] += sheet.notes_below
     cells = sheet.cells
-    rows = pd.DataFrame(sheet.numbers(*filter(cells.__contains__, _NUMBERS)), cells.index)
+    rows = pd.DataFrame(
+        sheet.numbers(*filter(cells.__contains__, _NUMBERS)), cells.index, copy=False
+    )
     rows["viewer"] = _viewers(sheet, in_path)
     for name in filter(cells.__contains__, ("recording", "fixation_id", "eye")):
         rows[name] = cells[name]
@@ -103,7 +106,7 @@ def read_fixations(
         rows[name] = sheet.flags(name)
     if has_ids:
         rows["question_id"] = in_path.get("question_id") or cells["question_id"]
-        if layout is PLAIN and (rows["question_id"][rows["x"].notna()] == "").mean() > 0.5:
+        if layout is PLAIN and (rows["question_id"] == "")[rows["x"].notna()].mean() > 0.5:
             sheet.text("question_id")  # merged cells, not the odd row between trials
     else:
         named = cells[list(names)].rename(columns=names)
@@ -114,6 +117,7 @@ def read_fixations(
 
     _convert_times(rows, sheet, export, settings)
     usable = _usable(sheet, rows, layout, left_out)
+    del sheet, cells  # a long table's text is as large as its numbers
     rows = one_row_each(rows, of_one_eye(rows, usable, left_out), layout, left_out)
     between = rows["question_id"] == ""  # trackers also record between the trials
     left_out["rows_without_question_id"] += int(between.sum())
@@ -234,4 +238,5 @@ def _with_frame(rows: pd.DataFrame, export: Export, settings: GazeSettings) -> p
     }
     if above := _SCREEN_ABOVE.search("".join(export.header.preamble)):
         frame |= dict(zip(SCREEN, map(np.float64, above.groups()), strict=True))
+    frame["origin"] = pd.Series(frame["origin"], rows.index, "category")
     return rows.drop(columns=["fixation_id", "eye"], errors="ignore").assign(**frame)

@@ -26,7 +26,7 @@ class Page:
     ) -> None:
         """Save a figure and show it in a `section`. One that shows `gaze` says if simulated."""
         if self.simulated and gaze:
-            figure.supxlabel("Simulated gaze", x=0.99, ha="right", fontsize=7, style="italic")
+            figure.supxlabel("Simulated gaze", x=0.99, ha="right", fontsize=7)
         for suffix in _SUFFIXES:
             save_figure(figure, self.folder / f"figures/{name}.{suffix}")
             figure.set_layout_engine("none")  # it is laid out now, which is half of the time

@@ -23,7 +23,10 @@ def edge_map(image: Image.Image) -> NDArray[np.float32]:
     grey = image.convert("L")
     grey.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     across, down = (part.astype(np.float32) for part in cv2.spatialGradient(np.asarray(grey)))
-    sizes = np.sqrt(across**2 + down**2)  # cv2.magnitude rounds differently from run to run
+    # In place, for speed. cv2.magnitude rounds differently from run to run.
+    sizes = np.square(across, out=across)
+    sizes += np.square(down, out=down)
+    np.sqrt(sizes, out=sizes)
     return np.asarray(resize(sizes[None], GRID)[0])
 
 
