@@ -107,6 +107,9 @@ def _as_file(given: Any, path: Path) -> Path | None:
     table = given.reset_index(named) if named else given
     # Parquet takes one type a column, and answers are often a mix of numbers and words.
     mixed = [name for name, kind in table.dtypes.items() if kind == np.dtype(object)]
+    for name in {"question", "answer", "prediction"}.intersection(mixed):
+        if table[name].map(pd.api.types.is_list_like).any():
+            raise InputError(f"{path} has lists as its {name}. Give one text for each question.")
     table.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(path, index=False)
     return path
 

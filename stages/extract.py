@@ -1,15 +1,17 @@
 """Answer the evaluation split, and keep the attention of the questions that have gaze."""
 
 from importlib.metadata import version
+from pathlib import Path
 
 from hvna import compute
 from hvna.data.images import image_files, load_images
 from hvna.data.questions import load_questions
-from hvna.io import say
+from hvna.io import read_json, say
 from hvna.methods.catalogue import describe_method, resolve_method
 from hvna.methods.extraction import extract, gather, questions_to_answer
 from hvna.methods.settings import ExtractSettings
 from hvna.models.loading import open_model, require_inputs
+from hvna.models.user_code import refusing_other_reads
 from hvna.pipeline.paths import (
     ATTENTION,
     ENCODINGS,
@@ -23,6 +25,7 @@ from hvna.pipeline.paths import (
     SPLIT,
 )
 from hvna.pipeline.stage import Workspace, run
+from hvna.store import Metadata
 
 
 def main(workspace: Workspace, settings: ExtractSettings, bf16: bool) -> None:
@@ -45,7 +48,9 @@ def _extract(workspace: Workspace, settings: ExtractSettings) -> None:
         "versions": {name: version(name) for name in info.libraries},
     }
     checkpoints = workspace.checkpoints(MODEL, SPLIT, IMAGES, MANIFESTS / "features.json", metadata)
-    extract(model, questions, files, with_gaze, settings, checkpoints)
+    tracked = map(Path, read_json(MANIFESTS / "model.json", Metadata))
+    with refusing_other_reads(info.name, [*tracked, *files.values()]):
+        extract(model, questions, files, with_gaze, settings, checkpoints)
     if compute.rank() == 0:
         found = gather(questions, images, checkpoints)
         found.save(PREDICTIONS, ATTENTION, **metadata)

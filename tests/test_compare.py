@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -197,7 +198,13 @@ def test_the_default_table_has_the_baselines_and_the_ceiling(demo):
         assert means[row, "information_gain"] == pytest.approx(expected, abs=1e-5)
     assert means["b", "explained"] == pytest.approx(own["image"]["explained"], abs=1e-5)
     assert table["p"].count() == 6
-    assert "b does not clearly predict gaze" in hvna("compare", "a", "b").output
+    assert "b does not clearly predict gaze" in (output := hvna("compare", "a", "b").output)
+    assert "images are not the same" not in output
+    shutil.copytree(demo / "images", "edited")
+    shutil.copy("edited/100001.png", "edited/100000.png")
+    options[1] = "edited"
+    hvna("score", "--machine", "b", "--human", demo / "gaze", "--out", "c", *options)
+    assert "images are not the same" in hvna("compare", "b", "c").output
 
 
 def test_the_verdict_rests_on_information_gain_and_says_where_others_disagree():

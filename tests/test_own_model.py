@@ -62,6 +62,19 @@ def test_the_manuals_model_gets_gradients_the_sweep_and_faithfulness(study):
     assert not np.allclose(drops["model"], drops["random"], atol=1e-4)
 
 
+def test_a_file_that_is_first_read_while_answering_is_tracked_or_refused(study):
+    np.save("map.npy", np.eye(7))
+    Path("answer.txt").write_text("yes")
+    code = "import numpy as np\ndef answer(image, question):\n    return {}, np.load('map.npy')\n"
+    Path("my_model.py").write_text(code.format("open('answer.txt').read()"))
+    with pytest.raises(InputError, match=r"reads answer\.txt only as it answers"):
+        run_stages("model.name=my_model:answer")
+    assert "map.npy" in Path("data/manifests/model.json").read_text()
+    del sys.modules["my_model"]
+    Path("my_model.py").write_text(code.format("'yes'"))
+    run_stages("model.name=my_model:answer", only=["extract"])
+
+
 def test_the_files_that_a_model_is_made_from(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("runs/a.pt", "late/b.safetensors", "late/notes.txt", "unused.py", "later.py"):

@@ -106,8 +106,16 @@ QUESTIONS = pd.DataFrame({"question_id": list("abc"), "image": list("xyz"), "que
         (MAPS, pd.DataFrame({"x": [1]}), {}, "^human has fixations.*Add images= and questions="),
         (MAPS, MAPS, {"gaze": {"blurr": 3}}, "Did you mean 'blur'"),
         (MAPS, MAPS, {"report": True}, "Give out"),
+        (MAPS, MAPS, {"questions": QUESTIONS, "predictions": {"0": ["yes"]}}, "has lists"),
     ],
 )
 def test_bad_arguments_are_named(machine, human, options, message):
     with pytest.raises(hvna.InputError, match=message):
         hvna.score(machine, human, **options)
+
+
+def test_whole_numbers_that_pandas_made_floats_are_the_same_answers():
+    questions = QUESTIONS.assign(answer=[1, 20, None])
+    predictions = dict(zip(questions["question_id"], ["1", "2", "3"], strict=True))
+    run = hvna.score(MAPS, MAPS, questions=questions, predictions=predictions)
+    assert run.metrics["accuracy"]["overall"] == 50

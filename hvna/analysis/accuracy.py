@@ -1,8 +1,10 @@
 """Accuracy as the official VQA and GQA scorers give it."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 
 import pandas as pd
@@ -57,8 +59,10 @@ def _grade(key: AnswerKey, predictions: Mapping[str, str], rules: Rules) -> Grad
     elif key.scorer in ("textvqa", "vizwiz"):
         scores, more = _vote_scores(rows, key.scorer), {"rules": key.scorer}
     elif key.scorer in ("exact", "chartqa"):
+        # pandas saves 3 as 3.0 in a column that has a blank.
+        tidy = partial(re.compile(r"^(-?\d+)\.0+$").sub, r"\1") if key.scorer == "exact" else str
         right = [
-            any(_matches(prediction, answer, rules == "relaxed") for answer in accepted)
+            any(_matches(tidy(prediction), tidy(answer), rules == "relaxed") for answer in accepted)
             for prediction, accepted in zip(rows["prediction"], rows["answers"], strict=True)
         ]
         scores = pd.Series(right, rows.index, float)

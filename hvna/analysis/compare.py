@@ -82,6 +82,12 @@ class Comparison:
         return all(len(self.shared) >= _MOST * len(run.scores) for run in self.runs)
 
     @property
+    def images_differ(self) -> bool:
+        """With the gaze the same, only the images decide the edges' score."""
+        scores = _column(self.scores, "edges_jsd")
+        return bool((scores.max(axis=1) - scores.min(axis=1) > 1e-4).any())
+
+    @property
     def median_viewers(self) -> float:
         return float(_column(self.scores, "viewers").median().max())
 

@@ -8,8 +8,8 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -18,8 +18,11 @@ from typing import Any
 from hvna.io import InputError, files_under
 
 _NAME = re.compile(r"(?P<module>\w[\w.]*|.+\.py):(?P<function>\w+)")
-# Libraries read these in their own native code, where Python does not see it.
-_WEIGHT_SUFFIXES = (".bin", ".ckpt", ".gguf", ".h5", ".onnx", ".pt", ".pth", ".safetensors")
+# Libraries read some of these in their own native code, where Python does not see it.
+_WEIGHT_SUFFIXES = (
+    *(".bin", ".ckpt", ".gguf", ".h5", ".onnx", ".pt", ".pth", ".safetensors"),
+    *(".joblib", ".npy", ".npz", ".pkl"),
+)
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 
 
@@ -94,14 +97,36 @@ def files_of_user_model(name: str) -> list[Path]:
 
 
 @contextmanager
-def _watching_reads() -> Iterator[set[Path]]:
+def refusing_other_reads(name: str, known: Iterable[Path]) -> Iterator[None]:
+    """While a user's model answers. A change to a file that is not `known` would go unseen."""
+    here, allowed = Path.cwd(), {path.absolute() for path in known}
+
+    def check(path: Path) -> None:
+        is_beside = path.is_relative_to(here) and not path.is_relative_to(here / "data")
+        is_unseen = is_beside and path not in allowed and path.suffix != ".py"
+        if is_unseen and _is_the_users(path) and path.is_file():
+            raise InputError(
+                f"model {name} reads {path.relative_to(here)} only as it answers, so a change to "
+                "that file would leave old results in place. Read it in build()."
+            )
+
+    with _watching_reads(check) if is_user_model(name) else nullcontext():
+        yield
+
+
+@contextmanager
+def _watching_reads(check: Callable[[Path], None] | None = None) -> Iterator[set[Path]]:
     """Afterwards the set has the files that were read and not written, as a cache would be."""
     read, written, is_on = set[Path](), set[Path](), True
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if is_on and event == "open" and isinstance(arguments[0], str | os.PathLike):
-            is_written = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            (written if is_written else read).add(Path(arguments[0]).absolute())
+            if sys._getframe(1).f_globals.get("__name__") == "tokenize":
+                return  # a line of source for a warning or a traceback
+            path = Path(arguments[0]).absolute()
+            (written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else read).add(path)
+            if check and path not in written:
+                check(path)
 
     sys.addaudithook(note)  # which cannot be removed
     try:

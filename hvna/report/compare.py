@@ -234,6 +234,8 @@ def comparison_cautions(comparison: Comparison, metrics: Sequence[Metric]) -> li
             f"Not all questions are shared ({listed(larger)}). Each run's information gain was "
             "fitted on all of its own, and the baselines' are the first run's."
         )
+    if comparison.images_differ:
+        lines.append("The runs' images are not the same; the edges' scores are the first run's.")
     lines += [f"{run.name}: {line}" for run in runs for line in describe_leak(run.info.leak)]
     if not any(run.info.images_known for run in runs):
         lines.append(UNKNOWN_IMAGES)
