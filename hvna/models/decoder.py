@@ -104,6 +104,14 @@ class Prefix:
     next_position: int
 
 
+def _by_tile(pixels: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    """Of an image in tiles [1, tiles, ...]. One tile's activations stay in a CPU's cache."""
+    values = pixels["pixel_values"]
+    if values.ndim != 5 or not values.is_cpu:
+        return [pixels]
+    return [{name: one[:, [at]] for name, one in pixels.items()} for at in range(values.shape[1])]
+
+
 class Decoder(PretrainedModel):
     SETTINGS = ("instruction", "max_tokens")
 
@@ -128,8 +136,9 @@ class Decoder(PretrainedModel):
             name: value for name, value in inputs.items() if name.startswith(("pix", "image"))
         }
         pixels["pixel_values"] = pixels["pixel_values"].to(self.network.dtype)
-        features = model.get_image_features(**pixels, return_dict=True).pooler_output
-        features, is_image = torch.cat(list(features)), ids == self.network.config.image_token_id
+        outputs = (model.get_image_features(**one, return_dict=True) for one in _by_tile(pixels))
+        features = torch.cat([part for output in outputs for part in output.pooler_output])
+        is_image = ids == self.network.config.image_token_id
         if not len(features) == len(boxes) == is_image.sum():
             raise InputError(
                 f"the model makes {len(features):,} tokens of an image, where its family makes "

@@ -32,15 +32,16 @@ def fixation_maps(
     `x` and `y` are fractions of the image, as are the sigmas [n, 2] that `sigmas_of` gives for any
     rows. Each Gaussian's peak is its fixation's `duration`, or 1 where there are none.
     """
-    owners = places_of(fixations["question_id"], question_ids)
+    owners = places_of(fixations["question_id"], question_ids).astype(np.int32)
     order, counts = np.argsort(owners, kind="stable"), np.bincount(owners, None, len(question_ids))
+    del owners  # a study may have ten million fixations
     ends = counts.cumsum()
     loads = ends / _FIXATIONS_AT_ONCE + np.arange(len(ends)) * size**2 / _CELLS_AT_ONCE
     pooled, slices = MapStack(size), SliceStack(scored.size)
     for block in np.split(np.arange(len(ends)), 1 + np.flatnonzero(np.diff(loads.astype(int)))):
         rows = order[ends[block[0]] - counts[block[0]] : ends[block[-1]]]
         names = np.array(question_ids[block[0] : block[-1] + 1])
-        some = fixations.iloc[rows].assign(question_id=owners[rows] - block[0])
+        some = fixations.iloc[rows].assign(question_id=np.arange(len(block)).repeat(counts[block]))
         pooled.add(_render_questions(some, sigmas_of(rows), names, size, scored, slices))
     return pooled.finish(), slices.finish()
 

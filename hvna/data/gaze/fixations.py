@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hvna.data.gaze.fixation_maps import fixation_maps
@@ -53,7 +54,8 @@ class PixelFixations:
         if not kept.any():
             raise InputError(f"{self.path}: no fixation lies on its image. See docs/custom.md.")
         unplaced = (rows["on_screen"] & rows.reindex(columns=["left"])["left"].isna()).any()
-        sigmas, frame_of = blur_of(self.settings, frames, self.path), frames.of_row[kept]
+        sigmas = blur_of(self.settings, frames, self.path)
+        frame_of = frames.of_row.astype(np.min_scalar_type(len(sigmas)))[kept]
         columns = {name: rows[name].array for name in _KEPT if name in rows}
         columns |= {"x": points[:, 0], "y": points[:, 1]}
         del rows, points, frames  # and each column in turn, so that no second copy is held
