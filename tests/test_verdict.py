@@ -171,9 +171,9 @@ def test_half_of_interiors_viewers_explain_the_other_half(reference, tmp_path):
 def test_blind_maps_are_seldom_said_to_predict_air_ds_gaze(reference):
     """A short form of `python -m benchmarks.validity blind`."""
     maps, rng = reference / "data/air-d/gaze/aggregated_maps/fixmaps", np.random.default_rng(0)
-    with validity._study(maps, maps, None, None, 30) as whole:
-        names = whole.questions["image_id"].to_numpy()
-        studies = [validity.draw(whole, rng.choice(names, 30, replace=False)) for _ in range(30)]
+    whole = validity._study(maps, maps, None, None, 30)
+    names = whole.questions["image_id"].to_numpy()
+    studies = [validity.draw(whole, rng.choice(names, 30, replace=False)) for _ in range(30)]
     assert pd.DataFrame(validity.false_claims(one, rng) for one in studies).mean(axis=None) <= 0.07
 
 
