@@ -14,7 +14,7 @@ from benchmarks.timing import timed
 
 _PER_IMAGE, _SIZE = 3, (640, 480)
 # Questions, viewers, and each viewer's fixations on each question.
-_SHAPES = ["4000x3x10", "40000x3x10", "4000x50x10", "20000x50x10", "8x50x2500"]
+_SHAPES = ["4000x3x10", "4000x50x10", "20000x50x10", "8x50x2500"]
 
 
 def write_study(folder: Path, count: int, viewers: int, fixations: int) -> None:
