@@ -165,7 +165,7 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     model = save_tiny_blip(tmp_path / "blip")
     checkout.experiment("study=custom", f"data.root='{study.parent}'", f"model.name={model}")
     first = checkout.metrics
-    assert set(first) - {"answers_cut_off"} == {"verdict", "image", "edges", "centre", "left_out"}
+    assert set(first) == {"verdict", "image", "edges", "centre", "left_out", "answers_cut_off"}
     assert first["left_out"] == {"maps_without_question": 1, "questions_without_gaze": 1}
     attention = pd.read_parquet(checkout.folder / "data/attention.parquet")
     assert attention[["question_id", "image_width", "image_height"]].to_numpy().tolist() == [
