@@ -58,5 +58,6 @@ compute: # see docs/scale.md
   rendezvous: null # HOST:PORT of the first machine, if there are several
   save_every: 30 # seconds between saves of unfinished training and extraction
   bf16: false # MCAN and SAN in bfloat16: faster, with other rounding
-  prefetch: false # these two are for a GPU, and have not run on one yet
+  prefetch: true # these three are for a GPU
+  graphs: true
   compile: false

@@ -51,8 +51,10 @@ class ComputeSettings(Settings):
     """Seconds between saves of unfinished work."""
     bf16: bool = False
     """Whether MCAN and SAN run in bfloat16. Of these settings, only this one changes results."""
-    prefetch: bool = False
-    """Whether the next batch is prepared while this one trains."""
+    prefetch: bool = True
+    """Whether the next batch is prepared while a GPU trains on this one."""
+    graphs: bool = True
+    """Whether MCAN's training steps on one GPU are replayed as CUDA graphs."""
     compile: bool = False
     """Whether MCAN's per-token layers go through `torch.compile`."""
 
@@ -79,7 +81,7 @@ class Record(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def load_settings(path: Path, shape: type[S], overrides: Iterable[str] = ()) -> S:
+def load_settings[S: Settings](path: Path, shape: type[S], overrides: Iterable[str] = ()) -> S:
     """Of the `overrides`, in DVC's form `[file:]key=value`, those for this file apply."""
     values = parse_yaml(read_text(path), path)
     for override in overrides:
@@ -99,7 +101,7 @@ def parse_yaml(text: str, origin: object) -> Any:
         raise InputError(f"{origin} is not valid YAML: {cause}{fix}") from error
 
 
-def validated(values: object, shape: type[S], origin: str) -> S:
+def validated[S: Settings](values: object, shape: type[S], origin: str) -> S:
     try:
         return shape.model_validate(values)
     except ValidationError as error:

@@ -77,7 +77,7 @@ def say(message: str) -> None:
         print(message, flush=True)
 
 
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Iterate under a bar that shows on a terminal and stays out of logs."""
     console = Console(stderr=True)
     if not (console.is_terminal and _is_first_process()):
@@ -85,7 +85,7 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterab
     return track(items, label, total=total, console=console, transient=True)
 
 
-def estimating(items: Sequence[T], label: str) -> Iterator[T]:
+def estimating[T](items: Sequence[T], label: str) -> Iterator[T]:
     """Says once how long the rest will take, as soon as that can be told, if it is long."""
     start, is_told = time.monotonic(), False
     for done, item in enumerate(items):
@@ -193,7 +193,7 @@ def _too_large(path: Path, max_bytes: int) -> InputError:
     return InputError(f"{path} is past the limit of {max_bytes / 1e9:g} GB. Split it.")
 
 
-def read_json(path: Path, shape: type[T]) -> T:
+def read_json[T](path: Path, shape: type[T]) -> T:
     """Parse only the fields that `shape` names, which keeps gigabyte files cheap."""
     try:
         return msgspec.json.decode(read_text(path), type=shape)

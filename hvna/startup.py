@@ -14,9 +14,14 @@ def _quiet_interrupt(
         sys.__excepthook__(kind, error, trace)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would list its objects as leaks
+        gc.freeze()
+
+
 def prepare_process() -> None:
     sys.excepthook = _quiet_interrupt
     # Searching the libraries' objects for garbage, as they load and again at the end, would take
     # a third of a short stage's time.
     gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)

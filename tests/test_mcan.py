@@ -1,3 +1,4 @@
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -8,6 +9,9 @@ from hvna.models.mcan import SIZES, Mcan, McanConfig, Mlp, MultiHead, Norm
 from hvna.models.openvqa import from_openvqa
 from hvna.models.packed import Batch, Dropout
 from hvna.models.vocabulary import Vocabulary, tokenise
+from hvna.training.datasets import Targets
+from hvna.training.graphs import fill, tensors_in
+from hvna.training.trainer import losses
 
 CPU = torch.device("cpu")
 
@@ -208,6 +212,26 @@ def test_bf16_stays_near_float32(device):
         output.image.layers[-1].cpu(), expected.image.layers[-1], atol=0, rtol=0.05
     )
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("kinds", [["region"], ["grid"], ["region", "grid"]])
+def test_filler_changes_no_loss_or_gradient_and_leaves_few_shapes(kinds):
+    config = msgspec.structs.replace(
+        tiny(kinds).config, word_prior_layers=(1,), image_prior_layers=(1,)
+    )
+    model, found = Mcan(config).eval(), []
+    batch = make_batch(random_questions(kinds))
+    batch.token_prior, batch.word_prior = (
+        torch.rand(batch.tokens.rows),
+        torch.rand(batch.words.rows),
+    )
+    targets = Targets(torch.rand(9, 5), torch.rand(batch.tokens.rows), torch.rand(batch.words.rows))
+    for given, wanted in ((batch, targets), filled := fill(batch, targets)):
+        parts = losses(model(given), wanted, "bce")
+        found.append((parts, torch.autograd.grad(parts.sum(), list(model.parameters()))))
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+    sizes = {size for _, tensor in tensors_in(filled) for size in tensor.shape}
+    assert not sizes & {batch.tokens.rows, batch.words.rows}
 
 
 def test_words():

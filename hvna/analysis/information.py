@@ -274,7 +274,7 @@ def _rows_under(blurred: Callable[[float], Rows], rows: Questions, sigma: float)
     return blurred(sigma)[rows]
 
 
-def _each_fold(work: Callable[[int], T], folds: dict[int, Any]) -> dict[int, T]:
+def _each_fold[T](work: Callable[[int], T], folds: dict[int, Any]) -> dict[int, T]:
     names, found = list(folds), dict[int, T]()
     in_blocks(lambda part: found.update({fold: work(fold) for fold in names[part]}), len(names), 1)
     return {fold: found[fold] for fold in names}

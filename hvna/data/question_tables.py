@@ -58,7 +58,7 @@ def is_list(path: Path) -> bool:
     return plain_suffix(path) == ".jsonl" or bool(re.match(r"\[|{.*}\s*\n\s*{", start))
 
 
-def read_list(path: Path, shape: type[T]) -> list[T]:
+def read_list[T](path: Path, shape: type[T]) -> list[T]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         return read_json(path, list[shape])  # type: ignore[valid-type]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from hvna.data.features.settings import FeatureKind
 from hvna.matmul import speed_up_products
 from hvna.models.base import Capabilities, ModelOutput
-from hvna.models.packed import Batch, Dropout, Ragged, Weights, attention_layers, run_lstm
+from hvna.models.packed import Batch, Dropout, Ragged, Weights, attention_layers, word_states
 
 # Receives each layer's attention: for each question, [H, queries, keys].
 Matrices = list[list[Tensor]] | None
@@ -257,7 +257,7 @@ class Mcan(nn.Module):
         layers: dict[str, list[list[Tensor]]] = {kind: [] for kind in kinds}
         word_priors = _priors(batch.word_prior, batch.words, self.config.word_prior_layers)
         image_priors = _priors(batch.token_prior, batch.tokens, self.config.image_prior_layers)
-        words, _ = run_lstm(self.lstm, self.embedding(batch.word_ids), batch.words)  # [W, D]
+        words = word_states(self.lstm, self.embedding(batch.word_ids), batch.words)  # [W, D]
         for number, layer in enumerate(self.encoder, 1):
             words = layer(words, batch.words, layers.get("word_self"), word_priors.get(number))
         image = self._read_image(batch)  # [T, D]

@@ -8,12 +8,14 @@ F the size of a feature; H heads.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
@@ -26,6 +28,8 @@ from hvna.models.base import AttentionLayers
 Ints = NDArray[np.int64]
 
 _GROUP_STEP = 16  # tokens: a sequence is never padded by this many
+_NEVER = -1e30  # a score that gets no weight; filler's share of a loss would be NaN with -inf
+_TOKEN_STEPS, _WORD_STEPS = (32, 256), (16, 128)  # of a filled batch's L and T
 
 
 def group_by_length(lengths: Ints) -> list[Ints]:
@@ -40,24 +44,50 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
     return shifts + np.arange(len(shifts))
 
 
-class Ragged:
-    """Moves tokens between the packed layout [T, ...] and one [b, L, ...] rectangle per group."""
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
 
-    def __init__(self, lengths: Ints, groups: list[Ints], device: torch.device) -> None:
-        self.lengths = lengths
-        self._shapes = [(len(rows), int(lengths[rows].max())) for rows in groups]
+
+def fill_rows(packed: Tensor, rows: int) -> Tensor:
+    """With zeros after its own rows."""
+    return F.pad(packed, (0, 0) * (packed.ndim - 1) + (0, rows - len(packed)))
+
+
+class Ragged:
+    """Moves tokens between the packed layout [T, ...] and one [b, L, ...] rectangle per group.
+
+    With `steps`, L and T are rounded up to multiples of those two. The rows after the real tokens
+    are then filler, which lies in the rectangle's padding.
+    """
+
+    def __init__(
+        self,
+        lengths: Ints,
+        groups: list[Ints],
+        device: torch.device,
+        steps: tuple[int, int] | None = None,
+    ) -> None:
+        self.lengths, self.is_filled = lengths, steps is not None
+        of_length, of_rows = steps or (1, 1)
+        self._shapes = [
+            (len(rows), _round_up(int(lengths[rows].max()), of_length)) for rows in groups
+        ]
         self._sizes = [count * longest for count, longest in self._shapes]
         order = np.concatenate(groups)
         padded_lengths = np.repeat([longest for _, longest in self._shapes], list(map(len, groups)))
         self.place = np.argsort(order)  # [B]: each sequence's place among the grouped ones
         starts = (padded_lengths.cumsum() - padded_lengths)[self.place]
-        self._place = to_device(self.place, device)
-        self._slots = to_device(spans(starts, lengths), device)  # [T]
-        self._already_rectangular = len(groups) == 1 and lengths.min() == lengths.max()
-        self.masks = [  # [b, L] per group, true at real tokens
-            to_device(np.arange(longest) < lengths[rows, None], device)
+        masks = [  # [b, L] per group, true at real tokens
+            np.arange(longest) < lengths[rows, None]
             for rows, (_, longest) in zip(groups, self._shapes, strict=True)
         ]
+        slots, padding = spans(starts, lengths), np.flatnonzero(~np.concatenate(masks, None))
+        slots = np.append(slots, padding[: _round_up(len(slots), of_rows) - len(slots)])
+        self.rows = len(slots)  # T
+        self._place, self._slots = to_device(self.place, device), to_device(slots, device)
+        self._owners = to_device(order.repeat(padded_lengths)[slots], device)  # [T]
+        self._already_rectangular = len(groups) == 1 and not len(padding) and not steps
+        self.masks = [to_device(mask, device) for mask in masks]
 
     def pad(self, packed: Tensor) -> list[Tensor]:
         if not self._already_rectangular:
@@ -74,9 +104,7 @@ class Ragged:
     def log_softmax(self, scores: Tensor) -> Tensor:
         """[T] to [T], within each sequence."""
         masked = zip(self.pad(scores), self.masks, strict=True)
-        return self.unpad(
-            [part.masked_fill(~real, -torch.inf).log_softmax(1) for part, real in masked]
-        )
+        return self.unpad([part.where(real, _NEVER).log_softmax(1) for part, real in masked])
 
     def pool(self, weights: Tensor, states: Tensor) -> Tensor:
         """[B, D]: each sequence's sum of `states` [T, D] under `weights` [T]."""
@@ -85,12 +113,12 @@ class Ragged:
 
     def sum(self, values: Tensor) -> Tensor:
         """[T] to [B]."""
-        return self._ungroup([part.sum(1) for part in self.pad(values)])
+        parts = zip(self.pad(values), self.masks, strict=True)
+        return self._ungroup([(part * real).sum(1) for part, real in parts])
 
     def spread(self, per_sequence: Tensor) -> Tensor:
         """[B, ...] to [T, ...]: each token gets its sequence's."""
-        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return per_sequence.index_select(0, to_device(owners, per_sequence.device))
+        return per_sequence.index_select(0, self._owners)
 
     def _ungroup(self, per_group: list[Tensor]) -> Tensor:
         """One [b, ...] tensor per group, back to [B, ...] in the batch's order."""
@@ -127,6 +155,22 @@ class Batch:
         # Human-like attention for MCAN's self-attention, on any scale.
         self.token_prior: Tensor | None = None  # [T]
         self.word_prior: Tensor | None = None  # [W]
+
+    def filled(self) -> Self:
+        """The same questions, with filler that rounds its sizes up to one of a few shapes."""
+        filled, device = copy(self), self.word_ids.device
+        everyone = [np.arange(len(self.tokens.lengths))]
+        filled.tokens = Ragged(self.tokens.lengths, everyone, device, _TOKEN_STEPS)
+        filled.words = Ragged(self.words.lengths, everyone, device, _WORD_STEPS)
+        rows, regions, order = filled.tokens.rows, len(self.region_boxes), self._token_order
+        filled.word_ids = fill_rows(self.word_ids, filled.words.rows)
+        filled.features = {kind: fill_rows(part, rows) for kind, part in self.features.items()}
+        filled.region_boxes = fill_rows(self.region_boxes, rows)
+        filled._token_order = fill_rows(order.where(order < regions, order + rows - regions), rows)
+        if self.token_prior is not None and self.word_prior is not None:
+            filled.token_prior = fill_rows(self.token_prior, rows)
+            filled.word_prior = fill_rows(self.word_prior, filled.words.rows)
+        return filled
 
     def join(self, per_kind: dict[FeatureKind, Tensor]) -> Tensor:
         """[R, D] and [C, D] to [T, D]."""
@@ -183,6 +227,15 @@ class Dropout(nn.Dropout):
         draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((input.numel() + 3) // 4)
         kept = draws.view(np.uint16)[: input.numel()] >= int(self.p * 2**16)
         return torch.from_numpy(kept.view(np.uint8)).view(input.shape).to(input.dtype)
+
+
+def word_states(lstm: nn.LSTM, embedded: Tensor, words: Ragged) -> Tensor:
+    """[W, D]. Packed sequences have their lengths on the host, which a CUDA graph cannot follow."""
+    if not words.is_filled:
+        return run_lstm(lstm, embedded, words)[0]
+    with torch.autocast(embedded.device.type, enabled=False):
+        states, _ = lstm(words.pad(embedded)[0].transpose(0, 1))
+    return words.unpad([states.transpose(0, 1)])
 
 
 def run_lstm(lstm: nn.LSTM, embedded: Tensor, words: Ragged) -> tuple[Tensor, Tensor]:

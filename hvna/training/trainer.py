@@ -22,7 +22,7 @@ from hvna.data.questions import answer_scores
 from hvna.io import InputError, load_tensors, progress, replacing, say
 from hvna.models.base import ModelOutput
 from hvna.models.batches import generate_answers
-from hvna.models.mcan import compile_token_layers
+from hvna.models.mcan import Mcan, compile_token_layers
 from hvna.models.packed import Batch
 from hvna.models.settings import Loss
 from hvna.models.trained import TrainedModel
@@ -30,6 +30,7 @@ from hvna.resume import CheckpointFolder
 from hvna.store import ZIP_DAMAGE
 from hvna.training.curves import Epoch
 from hvna.training.datasets import AnswerDataset, AttentionDataset, Targets
+from hvna.training.graphs import GraphedStep, Step
 from hvna.training.settings import TrainSettings
 
 _DECAY = 0.2
@@ -100,9 +101,21 @@ class Trainer:
             self._objective = DistributedDataParallel(
                 self._objective, find_unused_parameters=partly_used
             )
+        device = self._weights[0].device
+        # SAN needs each question's length on the host, and has few kernels anyway.
+        is_graphed = device.type == "cuda" and isinstance(network, Mcan) and compute.size() == 1
+        self._rate = torch.zeros((), device=device) if is_graphed and options().graphs else None
+        self._update: Step = self._descend if self._rate is None else GraphedStep(self._descend)
 
     def step(self, batch: Batch, targets: Targets, learning_rate: float, whole: int) -> Tensor:
         """One update from this process's share of `whole` questions. Returns `losses`."""
+        self.optimiser.param_groups[0].update(
+            lr=learning_rate if self._rate is None else self._rate.fill_(learning_rate),
+            capturable=self._rate is not None,
+        )
+        return self._update(batch, targets, whole)
+
+    def _descend(self, batch: Batch, targets: Targets, whole: int) -> Tensor:
         self.optimiser.zero_grad()
         parts: Tensor = self._objective(batch, targets)
         # The processes' gradients are averaged, and the batch's is their sum.
@@ -110,7 +123,6 @@ class Trainer:
         (scale * (parts[0] + targets.attention_weight * parts[1])).backward()
         if self._settings.clip is not None:
             nn.utils.clip_grad_value_(self._weights, self._settings.clip, foreach=True)
-        self.optimiser.param_groups[0]["lr"] = learning_rate
         self.optimiser.step()
         return parts.detach()
 
@@ -171,7 +183,8 @@ class Fit:
             say(f"Resuming after step {done.step:,} of {last:,}.")
         compute.wait_for_all()  # before any of them can save
         batches = self._batches(done.step)
-        batches = _one_ahead(batches) if options().prefetch else batches
+        if options().prefetch and self.model.device.type != "cpu":  # where it would only compete
+            batches = _one_ahead(batches)
         while done.step < last:
             epoch = done.step // steps + 1
             label, end = f"Epoch {epoch}/{self.settings.epochs}", int(min(epoch * steps, last))
@@ -250,7 +263,7 @@ class Fit:
         done.sums = Progress().sums
 
 
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+def _one_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """An endless stream, whose next item is made on another thread while this one is used.
 
     A DataLoader's workers are processes, which could not run a predictor of priors on the GPU.
