@@ -78,7 +78,7 @@ def score_one_question(
         (
             roc_auc_score(gaze > gaze.mean(), cells),
             spearmanr(cells, gaze)[0],
-            jensenshannon(cells, gaze) ** 2,
+            float(jensenshannon(cells, gaze)) ** 2,
         )
         for cells in (shrink(painted), shrink(blobs))
     ]

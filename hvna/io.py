@@ -10,13 +10,12 @@ import re
 import shutil
 import sys
 import time
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 import msgspec
 from rich.console import Console
@@ -253,17 +252,3 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
-
-
-def load_tensors(path: Path) -> Any:
-    """A file of `torch.save`, read without running its code."""
-    import torch  # slow to load
-
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            return torch.load(file, map_location="cpu", weights_only=True)
-        except Exception as error:  # a damaged pickle can fail with any type of error
-            raise InputError(
-                f"{path} is cut off, or holds more than tensors and plain values, and hvna never "
-                "runs a file's code. Download it again."
-            ) from error

@@ -67,7 +67,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not is_plain or is_managed or not input.numel():
         return default_linear(input, weight, bias)
     rows = input.reshape(-1, input.shape[-1]).contiguous()
-    product: Tensor = _OneDnnLinear.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+    product: Tensor = _OneDnnLinear.apply(rows, weight, bias)
     return product if input.ndim == 2 else product.view(*input.shape[:-1], -1)
 
 

@@ -92,8 +92,8 @@ def test_a_stage_gets_no_raw_folder_that_it_is_not_keyed_on():
 
 # Each may import those before it.
 LAYERS = """
-    startup io store config resume compute matmul hub attention maps metrics data models methods
-    analysis training report pipeline notebook explain score_arrays cli
+    startup io store torch_files config resume compute matmul hub attention maps metrics data
+    models methods analysis training report pipeline notebook explain score_arrays cli
 """
 
 

@@ -11,6 +11,7 @@ from hvna.data.features.settings import FeatureSettings
 from hvna.data.features.store import FeatureStore
 from hvna.data.images import describe_images, list_images
 from hvna.io import InputError
+from hvna.torch_files import load_tensors
 from tests.helpers import RunsCode
 from tests.miniatures import SIZE, regions, tsv_row, vgg
 
@@ -119,8 +120,22 @@ def test_pth_grids_keep_their_rows_and_columns(raw):
         np.testing.assert_allclose(tokens.boxes[cell] * np.tile([columns, rows], 2), [5, 3, 6, 4])
 
 
-def test_a_pth_file_never_runs_code(raw, tmp_path):
-    torch.save(RunsCode(tmp_path / "ran"), raw / "1.pth")
+def test_a_checkpoint_from_before_torch_1_6_opens_whole_or_not_at_all(tmp_path):
+    shared = torch.arange(24.0).view(4, 6)
+    tensors = {"turned": shared.T[1:], "steps": torch.tensor(7), "half": shared.half()}
+    saved = {"state_dict": torch.nn.Linear(3, 2).state_dict(), "more": [tensors], "rate": 0.5}
+    torch.save(saved, path := tmp_path / "old.pkl", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(load_tensors(path), saved)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 7):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match="is cut off"):
+            load_tensors(path)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pth_file_never_runs_code(raw, tmp_path, zipped):
+    torch.save(RunsCode(tmp_path / "ran"), raw / "1.pth", _use_new_zipfile_serialization=zipped)
     with pytest.raises(InputError, match=r"1\.pth .*never runs"):
         converted(raw, "grid", [])
     assert not (tmp_path / "ran").exists()

@@ -165,7 +165,7 @@ def score_fixations(
     cells = cells_of(points, size)
     everyone = np.bincount(cells, minlength=size**2)
     own = list(map(Fixated, _split(cells, questions, count)))
-    on_image = list(map(Fixated, _split(cells, groups[questions], groups.max() + 1)))
+    on_image = list(map(Fixated, _split(cells, groups[questions], int(groups.max()) + 1)))
 
     def scores(values: NDArray[Any], targets: Iterable[int]) -> list[tuple[float, ...]]:
         ranked = RankedMap(values.ravel(), everyone)

@@ -142,7 +142,7 @@ class SeedNoise:
         if seeds == 1 or by_seed.isna().all(axis=None):
             return cls(0.0, seeds)
         sums, counts = _by_image(by_seed.sub(by_seed.mean(axis=1), axis=0).to_numpy(), images)
-        means, used = sums.sum(0) / counts.sum(0), (counts[:, 0] > 0).sum()
+        means, used = sums.sum(0) / counts.sum(0), int((counts[:, 0] > 0).sum())
         # Seeds also differ by chance on each image, and the interval over images holds that part.
         by_chance = ((sums - means * counts) ** 2).sum(0) / counts.sum(0) ** 2
         excess = (means**2).sum() - by_chance.sum() * used / max(used - 1, 1)

@@ -103,8 +103,8 @@ def _gain_over_length(read: dict[int, list[NDArray[Any]]], images: NDArray[Any])
     nats, folds = np.full(len(images), np.nan), assign_folds(images)[1][rows]
     if not can_fit(images[rows], folds):
         return nats
-    padded = np.zeros((3, len(rows), max(len(read[row][0]) for row in rows)), np.float32)
-    for place, row in enumerate(rows):
+    padded = np.zeros((3, len(rows), max(len(read[row][0]) for row in rows.tolist())), np.float32)
+    for place, row in enumerate(rows.tolist()):
         padded[:, place, : len(read[row][0])] = read[row]
     weights, lengths, dwell = padded
     weights *= (lengths > 0).sum(1, keepdims=True) / weights.sum(1, keepdims=True)

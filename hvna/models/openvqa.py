@@ -10,11 +10,12 @@ from torch import Tensor
 from hvna.data.features.settings import FROM_IMAGES, FeatureKind
 from hvna.data.features.store import Stores
 from hvna.data.vqa import read_vqa_texts
-from hvna.io import InputError, find_file, load_tensors, read_json, read_text
+from hvna.io import InputError, find_file, read_json, read_text
 from hvna.models.mcan import Mcan, McanConfig, McanSize
 from hvna.models.settings import CheckpointSettings, Loss
 from hvna.models.trained import TrainedModel
 from hvna.models.vocabulary import Vocabulary, list_words
+from hvna.torch_files import load_tensors
 
 # The VQA checkpoints' words are not stored anywhere: they are those of these files, in order.
 _VQA_WORD_FILES = (

@@ -19,7 +19,7 @@ from torch.nn.parallel import DistributedDataParallel
 from hvna import compute
 from hvna.compute import mixed_precision, options
 from hvna.data.questions import answer_scores
-from hvna.io import InputError, load_tensors, progress, replacing, say
+from hvna.io import InputError, progress, replacing, say
 from hvna.models.base import ModelOutput
 from hvna.models.batches import generate_answers
 from hvna.models.mcan import Mcan, compile_token_layers
@@ -28,6 +28,7 @@ from hvna.models.settings import Loss
 from hvna.models.trained import TrainedModel
 from hvna.resume import CheckpointFolder
 from hvna.store import ZIP_DAMAGE
+from hvna.torch_files import load_tensors
 from hvna.training.curves import Epoch
 from hvna.training.datasets import AnswerDataset, AttentionDataset, Targets
 from hvna.training.graphs import GraphedStep, Step

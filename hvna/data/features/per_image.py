@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from hvna.data.features.settings import FeatureKind
 from hvna.data.features.store import FeatureSource, ImageFeatures, grid_features, region_features
 from hvna.data.images import Size, image_id_of
-from hvna.io import InputError, find_files, load_tensors
+from hvna.io import InputError, find_files
 from hvna.store import ZIP_DAMAGE
+from hvna.torch_files import load_tensors
 
 _KEYS = {
     "features": ("x", "features", "feat"),

@@ -90,8 +90,8 @@ def _header(line: bytes) -> tuple[str, Size, int, list[bytes]]:
 def _parse(line: bytes, where: str) -> ImageFeatures:
     with _explained(where):
         image_id, size, count, fields = _header(line)
-        boxes, features = (np.frombuffer(binascii.a2b_base64(text), "<f4") for text in fields[-2:])
-        boxes, features = boxes.reshape(count, 4), features.reshape(count, -1)
+        corners, values = (np.frombuffer(binascii.a2b_base64(text), "<f4") for text in fields[-2:])
+        boxes, features = corners.reshape(count, 4), values.reshape(count, -1)
     return region_features(image_id, where, features, boxes, size)
 
 

@@ -40,7 +40,7 @@ def fixation_maps(
     pooled, slices = MapStack(size), SliceStack(scored.size)
     for block in np.split(np.arange(len(ends)), 1 + np.flatnonzero(np.diff(loads.astype(int)))):
         rows = order[ends[block[0]] - counts[block[0]] : ends[block[-1]]]
-        names = np.array(question_ids[block[0] : block[-1] + 1])
+        names = np.array([question_ids[place] for place in block.tolist()])
         some = fixations.iloc[rows].assign(question_id=np.arange(len(block)).repeat(counts[block]))
         pooled.add(_render_questions(some, sigmas_of(rows), names, size, scored, slices))
     return pooled.finish(), slices.finish()
