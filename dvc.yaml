@@ -62,6 +62,8 @@ stages:
       - data/code/gaze.json
       - data/settings/gaze.json
       - data/manifests/gaze.json
+      - data/manifests/areas.json
+      - data/manifests/questions.json
       - data/manifests/images.json
       - data/questions.parquet
       - data/split/scored.parquet

@@ -33,10 +33,11 @@ extract:
   layer: auto # a number from 1, last, or the mean of all
   head: mean # a number from 1, or the mean of all
   instruction: Answer the question using a single word or phrase. # for decoder-only models
-  neutral: What is in the image? # the question that the method contrast divides by
+  neutral: What is in the image? # the question that contrast and influence divide by
+  windows: 6 # a side of the grid that occlusion hides, one window at a time
   max_tokens: 20 # of a pretrained model's answer
   dtype: auto # of a pretrained model: float32, bfloat16 or float16
-  max_pixels: auto # of an image, for SmolVLM and Qwen
+  max_pixels: auto # of an image, for SmolVLM, Qwen and InternVL
 remap:
   size: 112
   kernel: box # box or gaussian; for regions only
@@ -58,6 +59,6 @@ compute: # see docs/scale.md
   rendezvous: null # HOST:PORT of the first machine, if there are several
   save_every: 30 # seconds between saves of unfinished training and extraction
   bf16: false # MCAN and SAN in bfloat16: faster, with other rounding
-  prefetch: true # these three are for a GPU
-  graphs: true
+  prefetch: false # these three are for a GPU, and have not run on one yet
+  graphs: false
   compile: false

@@ -77,7 +77,7 @@ def score_one_question(
     return [
         (
             roc_auc_score(gaze > gaze.mean(), cells),
-            spearmanr(cells, gaze)[0],
+            float(spearmanr(cells, gaze)[0]),
             float(jensenshannon(cells, gaze)) ** 2,
         )
         for cells in (shrink(painted), shrink(blobs))

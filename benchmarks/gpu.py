@@ -14,10 +14,10 @@ from hvna.training.trainer import Trainer
 
 # Each way of running, and the relative error that it may have against float32 on the CPU.
 _WAYS = {
-    "float32, no graphs": (ComputeSettings(graphs=False), 1e-3),
     "float32": (ComputeSettings(), 1e-3),
-    "bf16, no graphs": (ComputeSettings(bf16=True, graphs=False), 1e-1),
+    "float32, graphs": (ComputeSettings(prefetch=True, graphs=True), 1e-3),
     "bf16": (ComputeSettings(bf16=True), 1e-1),
+    "bf16, graphs": (ComputeSettings(bf16=True, prefetch=True, graphs=True), 1e-1),
     "bf16, compile": (ComputeSettings(bf16=True, compile=True), 1e-1),
 }
 

@@ -31,7 +31,8 @@ class UsualLoop:
             options = {"dtype": "float32", "attn_implementation": attention}
             self.model = AutoModelForImageTextToText.from_pretrained(name, **options)
         self.tokenizer = AutoTokenizer.from_pretrained(name)
-        loader = AutoImageProcessor if self.kind == "qwen2_5_vl" else AutoProcessor
+        self._does_video = self.kind.startswith(("qwen", "internvl"))  # which needs torchvision
+        loader = AutoImageProcessor if self._does_video else AutoProcessor
         self.processor = loader.from_pretrained(name)
 
     def inputs(self, image: Image.Image, question: str) -> Any:
@@ -39,14 +40,19 @@ class UsualLoop:
             return self.processor(image, question, return_tensors="pt")
         text = {"type": "text", "text": f"{question}\n{ExtractSettings().instruction}"}
         chat = [{"role": "user", "content": [{"type": "image"}, text]}]
-        if self.kind != "qwen2_5_vl":
+        if not self._does_video:
             prompt = self.processor.apply_chat_template(chat, add_generation_prompt=True)
             return self.processor(images=[image], text=prompt, return_tensors="pt")
-        # Qwen's own processor needs torchvision. This is what it does for one image.
-        pixels = self.processor(image, return_tensors="pt")
+        # This is what those processors do for one image.
         prompt = self.tokenizer.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=False
         )
+        if self.kind == "internvl":
+            tiles = self.processor(image, crop_to_patches=True, return_tensors="pt").pixel_values
+            pads = "<IMG_CONTEXT>" * len(tiles) * self.model.config.image_seq_length
+            prompt = prompt.replace("<IMG_CONTEXT>", f"<img>{pads}</img>")
+            return {"pixel_values": tiles, **self.tokenizer(prompt, return_tensors="pt")}
+        pixels = self.processor(image, return_tensors="pt")
         pads = "<|image_pad|>" * (len(pixels.pixel_values) // self.processor.merge_size**2)
         tokens = self.tokenizer(prompt.replace("<|image_pad|>", pads), return_tensors="pt")
         is_image = tokens.input_ids == self.model.config.image_token_id

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from hvna.store import Metadata, opening, read_table, write_table
 
+_LARGE = ("weight", "kind", "box", "heads")  # columns that are read as arrays
+
 
 @dataclass(frozen=True)
 class Attention:
@@ -24,6 +26,18 @@ class Attention:
     is_region: NDArray[np.bool_]  # [T]; the other tokens are cells
     words: list[str]  # [W]: the question, split at white space
     word_weights: NDArray[np.float32]  # [W]
+    # [K, T], for the method `readout`: each head's weights over their mean, to the power 1/4, which
+    # keeps small ones within float16's range.
+    heads: NDArray[np.float16] | None = None
+    repeats_neutral: bool = False  # whether `contrast` divided it by nearly itself
+
+    def with_heads(self, weights: NDArray[np.float32]) -> Self:
+        """`weights` [K, T] each sum to 1."""
+        return replace(self, heads=((weights * weights.shape[1]) ** 0.25).astype(np.float16))
+
+    def head_weights(self) -> NDArray[np.float32]:
+        assert self.heads is not None
+        return np.square(np.square(self.heads, dtype=np.float32)) / np.float32(len(self.weights))
 
     def uniform(self) -> Self:
         return replace(self, weights=np.full_like(self.weights, 1 / len(self.weights)))
@@ -51,6 +65,11 @@ def write_attention(path: Path, attention: Sequence[Attention], **metadata: Any)
         "word": pa.array([row.words for row in attention], pa.list_(pa.string())),
         "word_weight": pa.array([row.word_weights for row in attention], pa.list_(pa.float32())),
     }
+    if heads := [row.heads.ravel() for row in attention if row.heads is not None]:
+        ends = np.cumsum([0, *map(len, heads)])
+        columns["heads"] = pa.LargeListArray.from_arrays(ends, np.concatenate(heads))
+    if any(flags := [row.repeats_neutral for row in attention]):
+        columns["repeats_neutral"] = pa.array(flags)
     write_table(path, "attention", pa.table(columns), **metadata)
 
 
@@ -70,7 +89,8 @@ def _rows(table: pa.Table) -> list[Attention]:
     weights = weight.flatten().to_numpy()
     boxes = box.flatten().flatten().to_numpy().reshape(-1, 4)
     is_region = np.asarray(pc.equal(kind.flatten(), "region"))
-    rows = table.drop_columns(["weight", "kind", "box"]).to_pylist()
+    rows = table.select([name for name in table.column_names if name not in _LARGE]).to_pylist()
+    heads = table["heads"] if "heads" in table.column_names else None
     return [
         Attention(
             row["question_id"],
@@ -80,6 +100,8 @@ def _rows(table: pa.Table) -> list[Attention]:
             is_region[start:end],
             row["word"],
             np.array(row["word_weight"], np.float32),
+            None if heads is None else heads[at].values.to_numpy().reshape(-1, end - start),
+            row.get("repeats_neutral", False),
         )
-        for row, start, end in zip(rows, offsets[:-1], offsets[1:], strict=True)
+        for at, (row, start, end) in enumerate(zip(rows, offsets[:-1], offsets[1:], strict=True))
     ]

@@ -92,6 +92,9 @@ def score(
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="For fixations: a column that has another name."),
     ] = None,
+    areas: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each question's areas of interest.")
+    ] = None,
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The model's answers, to grade.")
     ] = None,
@@ -116,7 +119,7 @@ def score(
         short = [f"gaze.columns.{pair}" for pair in column or ()]
         short += [] if blur is None else [f"gaze.blur={blur}"]
         gaze = gaze_from_options(gaze_format(human), [*short, *(overrides or ())])
-        inputs = Inputs(machine, human, images, questions, gaze, size)
+        inputs = Inputs(machine, human, images, questions, gaze, size, areas)
         answers = answers_to_grade(predictions, annotations, questions, rules)
         print(score_and_publish(inputs, answers, name, out, report))
         if "index.html" in written_before(out):

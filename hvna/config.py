@@ -51,9 +51,9 @@ class ComputeSettings(Settings):
     """Seconds between saves of unfinished work."""
     bf16: bool = False
     """Whether MCAN and SAN run in bfloat16. Of these settings, only this one changes results."""
-    prefetch: bool = True
-    """Whether the next batch is prepared while a GPU trains on this one."""
-    graphs: bool = True
+    prefetch: bool = False
+    """Whether the next batch is prepared while this one trains."""
+    graphs: bool = False
     """Whether MCAN's training steps on one GPU are replayed as CUDA graphs."""
     compile: bool = False
     """Whether MCAN's per-token layers go through `torch.compile`."""

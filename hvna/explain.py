@@ -17,7 +17,7 @@ from hvna.io import InputError, say
 from hvna.maps.render import remap
 from hvna.maps.resize import resize_matrix
 from hvna.maps.settings import RemapSettings
-from hvna.methods.catalogue import describe_method, methods_of, resolve_method
+from hvna.methods.catalogue import METHODS, describe_method, methods_of, resolve_method
 from hvna.methods.running import read_attention_of
 from hvna.methods.settings import ExtractSettings
 from hvna.models.base import VQAModel
@@ -26,6 +26,7 @@ from hvna.models.function import as_model
 from hvna.models.loading import load_chosen
 from hvna.models.settings import GenerationSettings
 from hvna.report import drawing
+from hvna.report.cautions import REPEATS_NEUTRAL
 
 _MAP_SIZE = 448  # cells a side, which the usual grids of 7, 14 and 16 tokens divide
 
@@ -62,7 +63,7 @@ class Model:
     @property
     def methods(self) -> list[str]:
         """Those that `explain` takes for this model."""
-        return methods_of(self.model.capabilities)
+        return [name for name in methods_of(self.model.capabilities) if not METHODS[name].is_fitted]
 
     def explain(
         self,
@@ -79,6 +80,10 @@ class Model:
             raise InputError("the question is empty.")
         chosen = {"source": method, "layer": layer, "head": head, "neutral": neutral}
         settings = resolve_method(self.model.capabilities, validated(chosen, ExtractSettings, ""))
+        if METHODS[settings.source].is_fitted:
+            raise InputError(
+                f"{settings.source} is fitted to a study's gaze, so it runs only in one."
+            )
         image_id, pixels = _identify(image)
         # With no id, the question cannot pick up the prior of one of a study's.
         asked = pd.DataFrame([{"question_id": "", "image_id": image_id, "question": question}])
@@ -94,6 +99,8 @@ class Model:
         cautions = (
             self.model.cautions(image_id, question) if hasattr(self.model, "cautions") else []
         )
+        if attention.repeats_neutral:
+            cautions.append(f"Here {REPEATS_NEUTRAL}")
         if answer.cut_off:
             cautions.append("The answer had not ended at max_tokens, and was cut off.")
         return Explanation(

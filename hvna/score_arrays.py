@@ -39,6 +39,7 @@ def score(
     images: str | Path | Mapping[Any, Image.Image | ArrayLike] | None = None,
     predictions: FileOrTable | Mapping[Any, str] | None = None,
     annotations: FileOrTable | None = None,
+    areas: FileOrTable | None = None,
     rules: Rules | None = None,
     gaze: Mapping[str, Any] | None = None,
     name: str | None = None,
@@ -78,7 +79,8 @@ def score(
             theirs = _as_maps(human, table, folder / "human")
         assert theirs
         settings = validated({"format": gaze_format(theirs), **(gaze or {})}, GazeSettings, "gaze")
-        inputs = Inputs(ours, theirs, image_folder, table, settings, size)
+        boxes = _as_file(areas, folder / "areas.parquet")
+        inputs = Inputs(ours, theirs, image_folder, table, settings, size, boxes)
         results = Path(out).expanduser() if out else folder / "results"
         score_and_publish(inputs, answers, name, results, report)
     except InputError as error:

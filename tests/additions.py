@@ -34,9 +34,9 @@ ADDITIONS = {
         (
             "hvna/models/families.py",
             "FAMILIES = (",
-            'FAMILIES = (Family(name="Qwen2-VL",'
-            ' architectures=("Qwen2VLForConditionalGeneration",),'
-            ' boxes=merged, processor="Qwen2VLProcessor"),',
+            'FAMILIES = (Family(name="ViP-LLaVA",'
+            ' architectures=("VipLlavaForConditionalGeneration",),'
+            ' boxes=geometry.cropped, processor="LlavaProcessor"),',
         ),
     ],
     "method": [

@@ -58,7 +58,8 @@ OUTPUT = ModelOutput(
         ({"source": "self", "layer": 1, "head": 2}, [1, 0], [0.5, 0.5]),
         ({"source": "guided", "layer": 1, "head": 2}, [0.25, 0.75], [0.8, 0.2]),
         # Tokens: the last layer gives (0.35, 0.65), and the first moves half of 0.65 over.
-        ({"source": "rollout"}, [0.675, 0.325], [0.8125, 0.1875]),
+        # Words: guided attention brings (0.625, 0.125), and a quarter of 0.375 then moves over.
+        ({"source": "rollout"}, [0.675, 0.325], [1.46875 / 1.75, 0.28125 / 1.75]),
     ],
 )
 def test_by_hand(params, tokens, words):

@@ -11,7 +11,7 @@ import yaml
 
 from tests.additions import ADDITIONS, apply_edits
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, stages_run
-from tests.tiny_models import save_tiny_blip, save_tiny_qwen
+from tests.tiny_models import save_tiny_blip, save_tiny_llava
 
 
 @pytest.fixture(scope="module")
@@ -258,7 +258,7 @@ def test_the_four_additions_work_and_neither_reconvert_nor_retrain(checkout):
     assert checkout.metrics["image"]["jsd"] != before["image"]["jsd"]
     assert 0 < checkout.metrics["image"]["l1"] < 2
 
-    save_tiny_qwen(checkout.folder / "qwen2", version_2=True)
+    save_tiny_llava(checkout.folder / "vip", vip=True)
     code = "import hvna; model = hvna.load_model('qwen2');"
     code += "print(model.explain('data/raw/demo/images/100000.png', 'Why?', 'squared').map.shape)"
     assert "(210, 280)" in checkout.run("python", "-c", code)

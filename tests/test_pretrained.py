@@ -59,7 +59,7 @@ def cleaned(answer):
     return answer.strip().removesuffix(".").lower()
 
 
-@pytest.mark.parametrize("family", ["blip", "smolvlm", "llava", "qwen"])
+@pytest.mark.parametrize("family", [name for name in TINY if name != "padded llava"])
 def test_answers_and_attention_equal_the_usual_loops(tiny, files, family):
     usual = UsualLoop(tiny[family])
     mean = ask(tiny[family], files, source="raw")
@@ -125,8 +125,8 @@ def token_inputs(model, image):
         pixels = model.processor(images=image, return_tensors="pt").pixel_values
         return model.network.vision_model.embeddings(pixels)[0, 1:]
     for name, layer in model.network.named_modules():
-        if "vis" in name and name.endswith(("out_proj", "attn.proj")):  # no attention, no mixing
-            layer.weight.data.zero_()
+        if "vis" in name and name.endswith(("out_proj", "attn.proj", "projection_layer")):
+            layer.weight.data.zero_()  # no attention, no mixing
     prefix = model.encode_image(InputImage("", image)).state
     return prefix.embedded[0, prefix.image_tokens]
 
@@ -138,7 +138,7 @@ def test_a_marker_changes_exactly_the_tokens_whose_boxes_hold_it(tiny, family, s
     before = token_inputs(model, plain)
     boxes = model.encode_image(InputImage("", plain)).boxes * np.tile(size, 2)
     # Bicubic resampling reaches 2 of the model's pixels; SmolVLM's chain of Lanczos ones, 8.
-    of_a_token = {"blip": 2 / 8, "smolvlm": 8 / 32, "qwen": 2 / 28}.get(family, 2 / 14)
+    of_a_token = {"blip": 2 / 8, "smolvlm": 8 / 30, "llava": 2 / 14}.get(family.split()[-1], 2 / 28)
     sides = boxes[:, 2:] - boxes[:, :2]
     if family == "padded llava":  # whose tokens are cut off at the image's edge
         sides = sides.max(0)
@@ -228,6 +228,8 @@ def test_images_past_the_limit_are_encoded_when_asked_about(tiny, files, tmp_pat
         ("qwen", 12 * 28**2, 12),
         ("qwen", "auto", 30 * 41),
         ("llava", 1000, 36),
+        ("internvl", "auto", 7 * 9),
+        ("internvl", 84**2, 9),
     ],
 )
 def test_max_pixels_sets_the_resolution(tiny, tmp_path, family, max_pixels, tokens):
@@ -301,7 +303,7 @@ def eager_probability(usual, file, question, answer, kept):
     return logits[0, -said.shape[1] - 1 : -1].log_softmax(1).gather(1, said.T).sum().exp().item()
 
 
-@pytest.mark.parametrize("family", ["blip", "smolvlm", "llava", "qwen"])
+@pytest.mark.parametrize("family", ["blip", "smolvlm", "llava", "qwen", "qwen 3", "internvl"])
 def test_faithfulness_equals_the_eager_model_with_those_tokens_masked(tiny, files, family):
     model, usual = load(tiny[family], max_tokens=2), UsualLoop(tiny[family])
     attention = [row for _, row in answered(model, QUESTIONS, files, source="raw").values()]

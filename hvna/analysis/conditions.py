@@ -87,6 +87,7 @@ def pool_seeds(runs: list[Results], labels: Mapping[str, str]) -> list[Condition
         if len(group) > 1:
             has_label = any(run.name in labels for run in group)
             label = f"{label if has_label else _common_name(group)} ({len(group)} seeds)"
+        label += " (fitted)" * group[0].info.is_fitted
         conditions.append(Condition(label, sorted(group, key=lambda run: seed_of(run) or 0)))
     named = [condition.label for condition in conditions]
     if twice := {label for label in named if named.count(label) > 1}:

@@ -1,12 +1,13 @@
 """Everything that a run's maps can be scored on, as one table of questions and one of slices."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from hvna.analysis.areas import score_areas
 from hvna.analysis.baselines import (
     Pairs,
     centre_map,
@@ -18,6 +19,7 @@ from hvna.analysis.baselines import (
 from hvna.analysis.gaze_grid import gaze_grid, rows_of
 from hvna.analysis.information import Information
 from hvna.analysis.likeness import alike, find_sink, unseen_gaze, varies
+from hvna.analysis.readout import Readout
 from hvna.analysis.run_info import CalibrationInfo, Counts
 from hvna.analysis.scoring import (
     GAIN,
@@ -45,6 +47,7 @@ BASELINES = {
     **dict.fromkeys(("ceiling", "edges", "centre", "others", "uniform"), "image"),
     **dict.fromkeys(("swapped", "swapped_image", "swapped_question"), "image"),
     **dict.fromkeys(("viewer_centre", "viewer_human"), "viewer_model"),
+    **dict.fromkeys(("people", "centre_bias"), "image"),
     "word_length": "text",
     "alike_human": "alike_model",
 }
@@ -67,6 +70,8 @@ class Evidence:
     fixations: pd.DataFrame | None = None
     attention: Sequence[Attention] = ()
     reading: pd.DataFrame | None = None
+    areas: pd.DataFrame | None = None
+    readout: Readout | None = None  # which then made the model's maps
 
 
 @dataclass(frozen=True)
@@ -90,20 +95,26 @@ def evaluate(evidence: Evidence, params: ScoreSettings | None = None) -> Scores:
     swaps = swaps_of(questions)
     blocks = _score_pooled(evidence, swaps, params or ScoreSettings())
 
-    gaze = gaze_grid(questions, evidence.fine["human"], evidence.fixations, evidence.viewer_maps)
-    gains, calibration = score_information(Information(gaze, images), evidence, swaps)
+    information = _information(evidence)
+    gains, calibration = score_information(information, evidence, swaps)
     for name, columns in gains.items():
         blocks[name] = pd.concat([columns, blocks.get(name)], axis=1)
-    questions["viewers"] = gaze.viewers
+    questions["viewers"] = information.gaze.viewers
+    if (areas := evidence.areas) is not None:
+        maps = evidence.fine["image"], evidence.fine["human"]
+        in_areas = score_areas(areas, questions, *maps, evidence.fixations, information)
+        blocks |= in_areas | {"image": blocks["image"].join(in_areas["image"])}
 
-    for name, maps in (("alike_model", evidence.machine), ("alike_human", evidence.human)):
-        blocks[name] = alike(maps, swaps["swapped_question"])
+    for name, values in (("alike_model", evidence.machine), ("alike_human", evidence.human)):
+        blocks[name] = alike(values, swaps["swapped_question"])
     if evidence.attention:
         sizes = (row.image_size for row in evidence.attention)
         questions["aspect"] = [size[0] / size[1] if size else np.nan for size in sizes]
         questions["word_weights"] = pd.Series([row.word_weights for row in evidence.attention])
         if (unseen := unseen_gaze(evidence.attention, evidence.fine["human"])).any():
             questions["unseen_gaze"] = unseen
+        if any(flags := [row.repeats_neutral for row in evidence.attention]):
+            questions["repeats_neutral"] = flags
     slices, left_out = pd.DataFrame(), dict[str, int]()
     if evidence.slices is not None:
         of_viewers, slices = _score_parts(evidence.machine, evidence.slices, questions)
@@ -115,9 +126,28 @@ def evaluate(evidence: Evidence, params: ScoreSettings | None = None) -> Scores:
     scored = blocks["image"].notna().any(axis=1).to_numpy()
     if "edges" in blocks:
         left_out["questions_without_edges"] = int(blocks["edges"][scored].isna().all(axis=1).sum())
+    if areas is not None:
+        left_out["questions_without_areas"] = len(questions) - areas["question_id"].nunique()
     counts = _counts(questions[scored], evidence)
     sink = find_sink(evidence.machine, evidence.human, images)
     return Scores(questions, _side_by_side(blocks), slices, left_out, sink, counts, calibration)
+
+
+def _information(evidence: Evidence) -> Information:
+    questions = evidence.questions
+    gaze = gaze_grid(questions, evidence.fine["human"], evidence.fixations, evidence.viewer_maps)
+    return Information(gaze, questions["image_id"].to_numpy())
+
+
+def with_readout(evidence: Evidence) -> Evidence:
+    """If the attention has every head, the model's maps become those fitted from them."""
+    if not evidence.attention or evidence.attention[0].heads is None:
+        return evidence
+    readout = Readout(_information(evidence), evidence.attention)
+    fine = readout.maps(evidence.fine["image"](slice(1)).shape[1])
+    machine = resize(fine, evidence.resizing.size, evidence.resizing.method)
+    maps = {**evidence.fine, "image": fine.__getitem__}
+    return replace(evidence, machine=machine, fine=maps, readout=readout)
 
 
 def swaps_of(questions: pd.DataFrame) -> dict[str, Pairs]:
@@ -164,7 +194,9 @@ def score_information(
         baselines["uniform"] = evidence.fine["uniform"]  # on a plain grid it is flat
     if evidence.edges is not None:
         baselines["edges"] = evidence.edges
-    blocks, own = score_gains(information, evidence.fine["image"], swaps, baselines)
+    blocks, own = score_gains(
+        information, evidence.readout or evidence.fine["image"], swaps, baselines
+    )
     blocks["ceiling"] = pd.DataFrame({GAIN: information.ceiling()})
     return blocks, CalibrationInfo.model_validate(own.medians())
 
@@ -230,5 +262,6 @@ def load_evidence(
         fixations=tables.get("fixations"),
         attention=read_attention(attention)[0],
         reading=tables.get("words"),
+        areas=tables.get("areas"),
     )
-    return evidence, machine.metadata, human.metadata
+    return with_readout(evidence), machine.metadata, human.metadata

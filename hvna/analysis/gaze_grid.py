@@ -66,7 +66,7 @@ class GazeGrid:
         owners: NDArray[np.intp] | None = None,
     ) -> Self:
         """Each of a question's `viewer_maps` [V, H, W] weighs the same."""
-        viewings: csr_array[Any, Any]
+        viewings: Any  # SciPy's types cannot tell that it has two dimensions
         viewings, bounds = csr_array((0, CELLS)), np.zeros(count + 1, np.intp)
         if viewer_maps is not None and owners is not None:
             order = np.argsort(owners, kind="stable")

@@ -77,7 +77,7 @@ def _remainder(total: Floats, parts: NDArray[Any] | None) -> Rows:
 
 
 @dataclass(frozen=True)
-class _Training:
+class Training:
     """The questions that one fold's fit reads, and their fit without any map."""
 
     questions: Questions
@@ -108,14 +108,14 @@ class Information:
     """One study's gaze, against which any maps can be measured."""
 
     def __init__(self, gaze: GazeGrid, images: NDArray[Any]) -> None:
-        self._gaze, self._count = gaze, len(images)
-        self._images, self._folds = assign_folds(images)
+        self.gaze, self._count = gaze, len(images)
+        self.images, self.folds = assign_folds(images)
         # Every image's first question comes before any image's second, for the widest choice.
-        turns = pd.Series(self._images).groupby(self._images).cumcount().to_numpy()
-        self._order = np.lexsort((self._images, turns))
+        turns = pd.Series(self.images).groupby(self.images).cumcount().to_numpy()
+        self._order = np.lexsort((self.images, turns))
         self._has_gaze = self._not_empty(gaze.pooled)
-        self._biases: dict[int, CentreBias] = {}
-        self._trainings: dict[bytes, dict[int, _Training]] = {}
+        self.biases: dict[int, CentreBias] = {}
+        self._trainings: dict[bytes, dict[int, Training]] = {}
         if self._can_fit(np.flatnonzero(self._has_gaze)):
             self._fit_centre_biases()
 
@@ -144,17 +144,17 @@ class Information:
         receivers: Questions,
         alone: Sequence[Gain],
     ) -> Gain:
-        if not (trainings := self._training(receivers)):
+        if not (trainings := self.training(receivers)):
             return Gain(np.full(self._count, np.nan), {})
         # The fit takes one map a question, so that swapped maps get the same chance as its own.
         donor_of = np.zeros(self._count, np.intp)
         donor_of[receivers[::-1]] = donors[::-1]
         fitted = np.unique(np.concatenate([one.questions for one in trainings.values()]))
-        blurred = [cache(partial(blur, _mean_one(read, donor_of[fitted]))) for read in maps]
+        blurred = [cache(partial(blur, mean_one(read, donor_of[fitted]))) for read in maps]
         nats = np.full(len(donors), np.nan)
 
         def fit_and_test(fold: int) -> Calibration:
-            training, log_bias = trainings[fold], self._biases[fold].log_density()
+            training, log_bias = trainings[fold], self.biases[fold].log_density()
             places = np.searchsorted(fitted, training.questions)
             calibration = calibrate(
                 [partial(_rows_under, one, places) for one in blurred],
@@ -163,50 +163,54 @@ class Information:
                 training.beta,
                 [gain.calibrations[fold] for gain in alone],
             )
-            tested = np.flatnonzero(self._folds[receivers] == fold)
+            tested = np.flatnonzero(self.folds[receivers] == fold)
             if not calibration.exponents[:-1].any():  # which is the fit without the maps
                 nats[tested] = 0
                 return calibration
             without = log_density([log_bias], [training.beta])
             for part in in_chunks(tested):
-                given = [_mean_one(read, donors[part]) for read in maps]
+                given = [mean_one(read, donors[part]) for read in maps]
                 added = calibration.log_density(given, log_bias) - without
-                nats[part] = np.vecdot(self._gaze.pooled(receivers[part]), added)
+                nats[part] = np.vecdot(self.gaze.pooled(receivers[part]), added)
             return calibration
 
-        calibrations = _each_fold(fit_and_test, trainings)
+        calibrations = each_fold(fit_and_test, trainings)
+        return Gain(self.by_question(nats, receivers), calibrations)
+
+    def by_question(self, nats: Floats, receivers: Questions) -> Floats:
+        """[N]: each question's mean, in bits."""
         sums = np.bincount(receivers, nats, self._count)
-        return Gain(in_bits(ratio(sums, np.bincount(receivers, None, self._count))), calibrations)
+        return in_bits(ratio(sums, np.bincount(receivers, None, self._count)))
 
     def density(self, maps: ReadRows, gain: Gain, question: int) -> Floats:
         """[GRID, GRID]: where `gain`'s calibration of `maps` expects this question's gaze."""
-        fold = self._folds[question]
-        given, log_bias = _mean_one(maps, np.array([question])), self._biases[fold].log_density()
+        fold = self.folds[question]
+        given, log_bias = mean_one(maps, np.array([question])), self.biases[fold].log_density()
         return np.exp(gain.calibrations[fold].log_density([given], log_bias)).reshape(GRID, GRID)
 
     def ceiling(self) -> Floats:
         """[N]: the gain of the other viewers' gaze for each viewer's."""
-        questions = np.flatnonzero(self._gaze.viewers > 1)
-        trainings, nats = self._training(questions), np.full(self._count, np.nan)
-        remembered = cache(self._gaze.seen_by_others)  # the folds share most fitted questions
+        questions = np.flatnonzero(self.gaze.viewers > 1)
+        trainings, nats = self.training(questions), np.full(self._count, np.nan)
+        remembered = cache(self.gaze.seen_by_others)  # the folds share most fitted questions
 
         def fit_and_test(fold: int) -> None:
             training = trainings[fold]
-            _, cells, weights = zip(*map(self._gaze.entries_of, training.questions), strict=True)
+            _, cells, weights = zip(*map(self.gaze.entries_of, training.questions), strict=True)
             biases = [row[at] for row, at in zip(training.log_bias, cells, strict=True)]
             mixture = fit_mixture(
                 lambda sigma: np.concatenate([remembered(q, sigma) for q in training.questions]),
                 np.exp(np.concatenate(biases)),
                 np.concatenate(weights),
             )
-            log_bias = self._biases[fold].log_density()
+            log_bias = self.biases[fold].log_density()
             bias, without = np.exp(log_bias[0]), log_density([log_bias], [training.beta])[0]
-            for question in questions[self._folds[questions] == fold]:
-                _, at, weight = self._gaze.entries_of(question)
-                density = mixture.of(self._gaze.seen_by_others(question, mixture.blur), bias[at])
+            for question in questions[self.folds[questions] == fold]:
+                _, at, weight = self.gaze.entries_of(question)
+                density = mixture.of(self.gaze.seen_by_others(question, mixture.blur), bias[at])
                 nats[question] = weight @ (np.log(density) - without[at])
 
-        _each_fold(fit_and_test, trainings)
+        each_fold(fit_and_test, trainings)
         return in_bits(nats)
 
     def _not_empty(self, maps: ReadRows) -> Mask:
@@ -216,57 +220,79 @@ class Information:
         return np.asarray(np.isfinite(found := np.concatenate(totals)) & (found > 0))
 
     def _can_fit(self, questions: Questions) -> bool:
-        return can_fit(self._images[questions], self._folds[questions])
+        return can_fit(self.images[questions], self.folds[questions])
 
     def _fitted(self, questions: Questions) -> dict[int, Questions]:
         """For each fold that has some of `questions`, those of the other folds that it fits on."""
         ordered = self._order[np.isin(self._order, questions)]
         return {
-            fold: np.sort(ordered[self._folds[ordered] != fold][:MAX_FITTED])
-            for fold in np.unique(self._folds[ordered]).tolist()
+            fold: np.sort(ordered[self.folds[ordered] != fold][:MAX_FITTED])
+            for fold in np.unique(self.folds[ordered]).tolist()
         }
 
     def _gaze_by_image(self, fitted: dict[int, Questions]) -> Callable[[Questions], Floats]:
         """A function from some of these questions to all the gaze on the image of each."""
-        wanted = np.unique(self._images[np.concatenate(list(fitted.values()))])
-        sums = sum_by_group(self._gaze.pooled, self._images, wanted)
-        return lambda questions: sums[np.searchsorted(wanted, self._images[questions])]
+        wanted = np.unique(self.images[np.concatenate(list(fitted.values()))])
+        sums = sum_by_group(self.gaze.pooled, self.images, wanted)
+        return lambda questions: sums[np.searchsorted(wanted, self.images[questions])]
 
     def _fit_centre_biases(self) -> None:
         fitted = self._fitted(np.flatnonzero(self._has_gaze))
         by_image, folds = self._gaze_by_image(fitted), np.array(list(fitted))
-        by_fold = sum_by_group(self._gaze.pooled, self._folds, folds)
+        by_fold = sum_by_group(self.gaze.pooled, self.folds, folds)
 
         def fit(fold: int) -> CentreBias:
-            total, gaze = by_fold[folds != fold].sum(0), self._gaze.pooled(fitted[fold])
+            total, gaze = by_fold[folds != fold].sum(0), self.gaze.pooled(fitted[fold])
             others, seen = _remainder(total, by_image(fitted[fold])), np.flatnonzero(gaze)
             mixture = fit_mixture(
                 lambda sigma: blur(others, sigma).take(seen), 1 / CELLS, gaze.take(seen)
             )
             return CentreBias(total, mixture)
 
-        self._biases = _each_fold(fit, fitted)
+        self.biases = each_fold(fit, fitted)
 
-    def _training(self, questions: Questions) -> dict[int, _Training]:
+    def training(self, questions: Questions) -> dict[int, Training]:
         """By fold, for maps of these questions; nothing if they are on too few images."""
         questions = np.unique(questions)
-        if not self._biases or not self._can_fit(questions):
+        if not self.biases or not self._can_fit(questions):
             return {}
         if (key := questions.tobytes()) not in self._trainings:
             fitted = self._fitted(questions)
             by_image = self._gaze_by_image(fitted)
 
-            def fit(fold: int) -> _Training:
-                gaze = self._gaze.pooled(fitted[fold])
-                log_bias = self._biases[fold].log_density(by_image(fitted[fold]))
+            def fit(fold: int) -> Training:
+                gaze = self.gaze.pooled(fitted[fold])
+                log_bias = self.biases[fold].log_density(by_image(fitted[fold]))
                 (beta,), _ = fit_exponents([log_bias], gaze, np.ones(1))
-                return _Training(fitted[fold], gaze, log_bias, beta)
+                return Training(fitted[fold], gaze, log_bias, beta)
 
-            self._trainings[key] = _each_fold(fit, fitted)
+            self._trainings[key] = each_fold(fit, fitted)
         return self._trainings[key]
 
 
-def _mean_one(maps: ReadRows, questions: Questions) -> Rows:
+@dataclass(frozen=True)
+class Calibrated:
+    """The model's maps, as they are usually measured. `Readout` has the same methods."""
+
+    information: Information
+    maps: ReadRows
+
+    def usable(self) -> Mask:
+        return self.information.usable([self.maps])
+
+    def gain(self, questions: Mask) -> Gain:
+        return self.information.gain([self.maps], questions)
+
+    def swapped_gain(self, pairs: Pairs) -> Gain:
+        return self.information.swapped_gain(self.maps, pairs)
+
+    def beyond(self, other: ReadRows, questions: Mask, ours: Gain, theirs: Gain) -> Floats:
+        """What they add to the `other` maps, given the gain of each alone."""
+        both = self.information.gain([self.maps, other], questions, [ours, theirs])
+        return np.asarray(both.bits - theirs.bits)
+
+
+def mean_one(maps: ReadRows, questions: Questions) -> Rows:
     return on_grid(maps(questions)) * np.float32(CELLS)
 
 
@@ -274,7 +300,7 @@ def _rows_under(blurred: Callable[[float], Rows], rows: Questions, sigma: float)
     return blurred(sigma)[rows]
 
 
-def _each_fold[T](work: Callable[[int], T], folds: dict[int, Any]) -> dict[int, T]:
+def each_fold[T](work: Callable[[int], T], folds: dict[int, Any]) -> dict[int, T]:
     names, found = list(folds), dict[int, T]()
     in_blocks(lambda part: found.update({fold: work(fold) for fold in names[part]}), len(names), 1)
     return {fold: found[fold] for fold in names}

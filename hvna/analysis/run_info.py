@@ -39,6 +39,8 @@ class ExtractInfo(Record):
     layer: int | str
     head: int | str
     has_layers: bool
+    is_fitted: bool = False
+    windows: int | None = None
     neutral: str | None = None
     instruction: str | None = None
     max_tokens: int | None = None
@@ -108,6 +110,11 @@ class RunInfo(Record):
     @property
     def simulated(self) -> bool:
         return self.gaze is not None and self.gaze.simulated
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether its maps are a readout, which was fitted to gaze."""
+        return self.extract is not None and self.extract.is_fitted
 
     @property
     def predates_information_gain(self) -> bool:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from hvna.analysis.baselines import Pairs, centre_map
 from hvna.analysis.gaze_grid import cells_of
-from hvna.analysis.information import Gain, Information
+from hvna.analysis.information import Calibrated, Gain, Information
+from hvna.analysis.readout import Readout
 from hvna.maps.parallel import in_blocks
 from hvna.maps.store import MapArray, ReadRows
 from hvna.metrics import BEYOND_EDGES, INFORMATION_GAIN, IOU, METRICS
@@ -202,16 +203,15 @@ def _split(values: NDArray[Any], owners: NDArray[np.intp], count: int) -> list[N
 
 def score_gains(
     information: Information,
-    machine: ReadRows,
+    machine: ReadRows | Readout,
     swaps: Mapping[str, Pairs],
     baselines: Mapping[str, ReadRows],
 ) -> tuple[Blocks, Gain]:
     """A block for the model and for each swap and baseline; and the model's own gain."""
-    usable = information.usable([machine])
-    own = information.gain([machine], usable)
+    model = machine if isinstance(machine, Readout) else Calibrated(information, machine)
+    own = model.gain(usable := model.usable())
     others = {
-        name: information.swapped_gain(machine, pairs[:, usable[pairs].all(0)])
-        for name, pairs in swaps.items()
+        name: model.swapped_gain(pairs[:, usable[pairs].all(0)]) for name, pairs in swaps.items()
     }
     for name, maps in baselines.items():
         others[name] = information.gain([maps], usable & information.usable([maps]))
@@ -220,9 +220,8 @@ def score_gains(
     for name, other in others.items():
         # A fit on more questions is a better one, which must not pass for a better map.
         shared = np.isfinite(other.bits)
-        ours = own if (shared == usable).all() else information.gain([machine], shared)
+        ours = own if (shared == usable).all() else model.gain(shared)
         columns[name] = {GAIN: other.bits, PAIRED: ours.bits - other.bits}
         if name == "edges":
-            both = information.gain([machine, baselines[name]], shared, [ours, other])
-            columns["image"][BEYOND_EDGES.name] = both.bits - other.bits
+            columns["image"][BEYOND_EDGES.name] = model.beyond(baselines[name], shared, ours, other)
     return {name: pd.DataFrame(block) for name, block in columns.items()}, own

@@ -1,6 +1,7 @@
 """From each question's scores to means, intervals and tests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hvna.analysis.evaluation import BASELINES, Scores
 from hvna.analysis.scoring import GAIN, PAIRED
 from hvna.analysis.statistics import estimate, paired_test
 from hvna.metrics import (
+    ACCURACY,
     BEYOND_EDGES,
     EXPLAINED,
     INFORMATION_GAIN,
@@ -40,7 +42,30 @@ def summarise(scores: Scores) -> pd.DataFrame:
     blocks, images = scores.blocks.copy(), scores.questions["image_id"].to_numpy()
     gains = blocks["image", GAIN], blocks["ceiling", GAIN]
     blocks.insert(1, ("image", EXPLAINED.name), explained(*gains, scores.questions))
-    return summarise_blocks(blocks, images)
+    summary = summarise_blocks(blocks, images)
+    if "accuracy" not in scores.questions:
+        return summary
+    return pd.concat([summary, accuracy_by_gain(scores.questions["accuracy"], gains[0], images)])
+
+
+def accuracy_by_gain(
+    accuracy: "pd.Series[float]", gain: "pd.Series[float]", images: NDArray[Any]
+) -> pd.DataFrame | None:
+    """Accuracy where the gain is above its median, and where it is not, with the difference."""
+    accuracy = accuracy.where(gain.notna())
+    is_high = (gain > gain[accuracy.notna()].median()).astype(float).where(accuracy.notna())
+    if accuracy.nunique() < 2 or not 0 < (share := is_high.mean()) < 1:
+        return None
+    halves = {
+        (block, ACCURACY.name): 100 * accuracy.where(is_high == value)
+        for block, value in (("high_gain", 1), ("low_gain", 0))
+    }
+    table = pd.DataFrame(halves).rename_axis(columns=["block", "metric"])
+    # The mean of these is the difference between the halves, and they vary as it does.
+    parts = 100 * (is_high - share) * (accuracy - accuracy.mean()) / (share * (1 - share))
+    points = replace(ACCURACY, range=(-100, 100))
+    tested = _test(parts.to_frame().set_axis(table.columns[:1], axis=1), images, points)
+    return estimate(table, images, ACCURACY).join(tested)
 
 
 def explained(

@@ -77,6 +77,13 @@ def render(maps: NDArray[Any], owners: NDArray[np.intp], profiles: Floats, heigh
         canvas[:] = down[start:end].T @ across[start:end]
 
 
+def token_shapes(boxes: Floats, size: int) -> NDArray[np.float32]:
+    """[T, size, size]: a weight of 1 spread over each box."""
+    profiles = box_profiles(boxes, size)
+    shapes = profiles[:, 1, :, None] * profiles[:, 0, None] / masses(profiles)[:, None, None]
+    return np.asarray(shapes, np.float32)
+
+
 def remap(attention: Sequence[Attention], params: RemapSettings) -> NDArray[np.float32]:
     """[N, S, S] maps, each summing to its tokens' total weight."""
     maps = np.empty((len(attention), params.size, params.size), np.float32)

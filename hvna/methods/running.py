@@ -1,6 +1,7 @@
 """Any model's attention for a table of questions, under any of the methods."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,15 @@ from hvna.attention import Attention
 from hvna.io import InputError
 from hvna.methods.catalogue import METHODS, resolve_method
 from hvna.methods.settings import ExtractSettings
-from hvna.methods.weights import normalised
+from hvna.methods.spatial import boxes_of
+from hvna.methods.weights import contrast, normalised, repeat_neutral
 from hvna.models.base import Answer, ModelOutput, Sample, VQAModel
 from hvna.models.batches import ImageSources, blocks, encode, in_batches
 
 # Every head's full matrix is kept: 70 MB a question for MCAN on 608 cells.
 _BATCH_WITH_MATRICES = 8
 _BATCH_WITH_GRADIENTS = 16
+_MATRICES = {"token_to_token", "paths"}
 
 
 def read_attention_of(
@@ -32,7 +35,7 @@ def read_attention_of(
     size = model.capabilities.batch_size
     if "gradients" in needs:
         size = min(size, _BATCH_WITH_GRADIENTS)
-    if "token_to_token" in needs:
+    if needs & _MATRICES:
         size = min(size, _BATCH_WITH_MATRICES)
     for block in blocks(model, questions):
         for batch in in_batches(encode(model, block, images), size):
@@ -43,25 +46,32 @@ def _read_batch(
     model: VQAModel,
     asked: Sequence[Sample],
     resolved: Sequence[ExtractSettings],
-    needs: Collection[str],
+    needs: set[str],
 ) -> list[tuple[Answer, list[Attention]]]:
     # The neutral questions share the batch, since a pass of their own would cost nearly as much.
     neutral = {one.neutral for one in resolved if METHODS[one.source].needs_neutral}
     images = dict.fromkeys(sample.image for sample in asked)
     samples = [*asked, *(Sample(image, text) for image in images for text in neutral)]
     with torch.set_grad_enabled("gradients" in needs):
-        output = model.forward(samples, token_to_token="token_to_token" in needs)
+        output = model.forward(samples, token_to_token=bool(needs & _MATRICES))
         weights = [METHODS[one.source].function(model, samples, output, one) for one in resolved]
-    return [
-        (output.answers[row], [_as_attention(sample, output, row, *one[row]) for one in weights])
-        for row, sample in enumerate(asked)
-    ]
+    each = []
+    for settings, found in zip(resolved, weights, strict=True):
+        rows = [_as_attention(sample, output, row, *found[row]) for row, sample in enumerate(asked)]
+        if METHODS[settings.source].is_fitted:
+            heads = (normalised(one.flatten(0, 1).float().cpu()) for one in output.image.pooled)
+            rows = [row.with_heads(one.numpy()) for row, one in zip(rows, heads, strict=False)]
+        elif METHODS[settings.source].function is contrast:
+            flags = zip(rows, repeat_neutral(samples, output, settings), strict=False)
+            rows = [replace(row, repeats_neutral=flag) for row, flag in flags]
+        each.append(rows)
+    return [(output.answers[row], [rows[row] for rows in each]) for row in range(len(asked))]
 
 
 def _as_attention(
     sample: Sample, output: ModelOutput, row: int, of_image: Tensor, of_tokens: Tensor | None
 ) -> Attention:
-    boxes = sample.image.boxes if output.boxes is None else output.boxes[row]
+    boxes = boxes_of(sample, output, row)
     is_region, words = sample.image.is_region, sample.question.split()
     name = sample.question_id or repr(sample.question)
     if of_image.shape != (len(boxes),):
@@ -92,4 +102,4 @@ def _as_attention(
 def _sum_by_word(of_tokens: Tensor, word_of_token: Sequence[int | None], words: int) -> Tensor:
     """Tokens of no word are dropped, and a word that the model never saw gets 0."""
     places = torch.tensor([words if word is None else word for word in word_of_token])
-    return torch.zeros(words + 1).index_add_(0, places, of_tokens)[:words]
+    return torch.zeros(words + 1).index_add_(0, places[: len(of_tokens)], of_tokens)[:words]

@@ -18,4 +18,6 @@ class ExtractSettings(GenerationSettings):
     head: PositiveInt | Literal["mean"] = "mean"
     """Counted from 1."""
     neutral: str = Field(default="What is in the image?", pattern=r"\S")
-    """The question whose attention `contrast` divides by."""
+    """The question whose attention `contrast` and `influence` divide by."""
+    windows: int = Field(default=6, ge=2, le=32)
+    """`occlusion` hides each window of a grid with this many a side."""

@@ -38,7 +38,7 @@ class Metric:
     """What it measures, for a reader who has not met it."""
     function: Callable[..., Floats] | None = None
     """From machine maps and gaze to each question's score; None if it needs the whole study."""
-    needs: Literal["maps", "thresholds", "fixations", "calibration", "answers"] = "maps"
+    needs: Literal["maps", "thresholds", "fixations", "calibration", "areas", "answers"] = "maps"
     higher_is_better: bool = True
     range: tuple[float, float] = (-inf, inf)
     main: bool = False
@@ -87,6 +87,18 @@ IOU = Metric(
     needs="thresholds",
     range=(0, 1),
     min_images=_MIN_IMAGES_IF_SKEWED,
+)
+AREA_SHARE = Metric(
+    name="area_share",
+    sentence="The share of the attention that is in the question's areas of interest.",
+    needs="areas",
+    range=(0, 1),
+)
+POINTING = Metric(
+    name="pointing",
+    sentence="How often the map is highest in one of those areas, which is the pointing game.",
+    needs="areas",
+    range=(0, 1),
 )
 ACCURACY = Metric(
     name="accuracy",
@@ -168,6 +180,8 @@ METRICS = (
         needs="fixations",
         range=(0, 1),
     ),
+    AREA_SHARE,
+    POINTING,
     ACCURACY,
 )
 MAIN_METRICS = tuple(metric for metric in METRICS if metric.main)

@@ -6,6 +6,7 @@ Dimensions: B samples in a batch, L layers, H heads, T image tokens, W tokens of
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -26,7 +27,7 @@ class Capabilities:
     """What a model can give. A method or an analysis that needs more is refused."""
 
     gives: Collection[str] = ()
-    """Any of `log_probs`, `masks`, `gradients` and `token_to_token`; see `ModelOutput`."""
+    """Any of `log_probs`, `masks`, `gradients`, `paths` and `token_to_token`; see `ModelOutput`."""
     layers_and_heads: tuple[int, int] = (1, 1)
     """Of `ModelOutput.image`."""
     token_to_token_layers_and_heads: tuple[int, int] = (1, 1)
@@ -35,6 +36,8 @@ class Capabilities:
     batch_size: int = 1
     mixes_images: bool = False
     """Whether one batch may hold several images."""
+    tokens_follow_question: bool = False
+    """Whether an image's tokens and their boxes differ from question to question."""
     is_fast: bool = False
     """Whether it answers a hundred thousand questions within an hour or so."""
     settings: Collection[str] = ()
@@ -108,6 +111,42 @@ class AttentionLayers:
         return self.pool([layer.detach() for layer in self.layers])
 
 
+def spans_of(*lengths: int) -> list[range]:
+    """Runs of tokens, end to end."""
+    return [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One attention unit, between two runs of a sample's tokens."""
+
+    queries: range
+    keys: range
+    weights: Tensor  # [H, queries, keys]
+    is_residual: bool = True
+
+
+@dataclass(frozen=True)
+class AttentionGraph:
+    """One sample's attention, from its inputs to its answer. All its tokens are in one row."""
+
+    layers: Sequence[Sequence[Unit]]
+    """In the order in which they ran. The units of one layer read the same states."""
+    image: Sequence[int]
+    """The places of the tokens of `ModelOutput.image`."""
+    words: Sequence[int]
+    answer: Sequence[int]
+    """The tokens from whose last states the answer is read."""
+
+
+@dataclass(frozen=True)
+class AttentionPaths:
+    tensors: Sequence[Tensor]
+    """Every unit's attention as the model computed it, so that it can be differentiated."""
+    graph: Callable[[Sequence[Tensor], int], AttentionGraph]
+    """From tensors in the layout of `tensors`, and a sample's place in the batch."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelOutput:
     image: AttentionLayers
@@ -125,16 +164,20 @@ class ModelOutput:
     """[B, answers], of a model that chooses among fixed answers. The trainer reads these."""
     token_to_token: Mapping[str, Sequence[Sequence[Tensor]]] = field(default_factory=dict)
     """On request: `image_self`, `word_self` and `guided`, by layer, then sample, [H, from, to]."""
+    paths: AttentionPaths | None = None
+    """On the same request, of a model that gives `paths`."""
     boxes: Sequence[Boxes] | None = None
     """Each sample's, if the model decides on its tokens only as it answers."""
 
     @cached_property
     def gradients(self) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
         """Of `answer_logits`, for each layer of `image` and of `words`."""
-        assert self.answer_logits is not None
-        layers = [*self.image.layers, *(self.words.layers if self.words else ())]
-        found = torch.autograd.grad(self.answer_logits.sum(), layers)
+        found = self.gradients_of([*self.image.layers, *(self.words.layers if self.words else ())])
         return found[: len(self.image.layers)], found[len(self.image.layers) :]
+
+    def gradients_of(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        assert self.answer_logits is not None
+        return torch.autograd.grad(self.answer_logits.sum(), list(tensors), retain_graph=True)
 
 
 @runtime_checkable

@@ -13,18 +13,24 @@ from torch import Tensor, nn
 
 from hvna.models.base import (
     Answer,
+    AttentionGraph,
     AttentionLayers,
+    AttentionPaths,
     EncodedImage,
     InputImage,
     ModelOutput,
     Sample,
     require_finite_scores,
+    spans_of,
 )
 from hvna.models.generative import (
     AnswerTokens,
     PretrainedModel,
+    self_then_cross,
     sum_over_queries,
     to_answers,
+    tokenise_words,
+    track_gradients_from,
 )
 
 
@@ -46,6 +52,27 @@ class _FusedAttention(nn.Module):
         return self.projection(mixed.transpose(1, 2).flatten(2)), None
 
 
+def _paths(encoded: Any, decoded: Any, is_real: Tensor, said: AnswerTokens) -> AttentionPaths:
+    """The question reads the patches, and the answer reads the question."""
+    parts = (
+        encoded.attentions,
+        encoded.cross_attentions,
+        decoded.attentions,
+        decoded.cross_attentions,
+    )
+    of_parts = spans_of(*map(len, parts))
+
+    def graph(tensors: Sequence[Tensor], row: int) -> AttentionGraph:
+        own, seen, said_own, read = (tensors[span.start : span.stop] for span in of_parts)
+        lengths = seen[0].shape[3], int(is_real[row].sum()), int(said.is_text[row].sum())
+        patches, question, answer = spans_of(*lengths)
+        layers = self_then_cross(own, seen, row, question, patches)
+        layers += self_then_cross(said_own, read, row, answer, question)
+        return AttentionGraph(layers, patches[1:], question, answer)
+
+    return AttentionPaths([tensor for part in parts for tensor in part], graph)
+
+
 class Blip(PretrainedModel):
     SETTINGS = ("max_tokens",)
 
@@ -55,6 +82,8 @@ class Blip(PretrainedModel):
             layer.self_attn = _FusedAttention(layer.self_attn)
         for layer in network.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_mask_padding, with_kwargs=True)
+        track_gradients_from(network.text_encoder.embeddings)
+        track_gradients_from(network.text_decoder.bert.embeddings)
 
     @torch.no_grad()
     def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
@@ -103,19 +132,13 @@ class Blip(PretrainedModel):
             answers=answers,
             log_probs=log_probs,
             answer_logits=answer_logits,
+            paths=_paths(encoded, decoded, tokens.attention_mask, said) if token_to_token else None,
         )
 
     def _encode_questions(self, samples: Sequence[Sample]) -> tuple[Any, Any]:
         """The tokenizer's output, and the text encoder's."""
-        tokens = self.processor.tokenizer(
-            [sample.question.split() for sample in samples],
-            is_split_into_words=True,
-            split_special_tokens=True,
-            padding=True,
-            truncation=True,
-            max_length=self._config.max_position_embeddings,
-            return_tensors="pt",
-        ).to(self.network.device)
+        most = self._config.max_position_embeddings
+        tokens = tokenise_words(self.processor.tokenizer, samples, most).to(self.network.device)
         image = samples[0].image
         patches = (
             image.state if image.mask is None else image.state[:, [True, *image.mask.tolist()]]
@@ -124,7 +147,7 @@ class Blip(PretrainedModel):
         return tokens, self.network.text_encoder(
             input_ids=tokens.input_ids,
             attention_mask=tokens.attention_mask,
-            encoder_hidden_states=patches.detach().requires_grad_(torch.is_grad_enabled()),
+            encoder_hidden_states=patches,
             output_attentions=True,
         )
 

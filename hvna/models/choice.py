@@ -3,14 +3,14 @@
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from hvna.config import Settings
 from hvna.data.features.settings import FROM_IMAGES, FeatureKind
 from hvna.hub import adapter_base, model_folder
-from hvna.io import InputError
+from hvna.io import InputError, read_json
 from hvna.models.info import RECORD, ModelInfo, origin_of_features, read_info
 from hvna.models.settings import CheckpointSettings, ModelSettings
 from hvna.models.user_code import files_of_user_model, is_user_model
@@ -64,7 +64,8 @@ def choose_existing(name: str, setting: str) -> ModelChoice:
     if is_user_model(name) and not folder:
         return ModelChoice(name=name, origin="user")
     if folder or ("/" in name and not name.endswith(".py")):
-        return ModelChoice(name=name, origin="pretrained")
+        kinds: list[FeatureKind] = ["region"] if _is_lxmert(name, folder) else []
+        return ModelChoice(name=name, origin="pretrained", features=dict.fromkeys(kinds))
     close = get_close_matches(name.lower(), ("auto", *_NETWORKS), n=1)
     raise InputError(
         f"{setting}: there is no model '{name}'. "
@@ -72,6 +73,13 @@ def choose_existing(name: str, setting: str) -> ModelChoice:
         + f"Use auto, {', '.join(_NETWORKS)}, a hub id such as Salesforce/blip-vqa-base, "
         "a model's folder, or your own as my_module:build."
     )
+
+
+def _is_lxmert(name: str, folder: Path | None) -> bool:
+    """A hub's model is told by its name, so that a run can start without the network."""
+    if folder and (folder / "config.json").is_file():
+        return "lxmert" in str(read_json(folder / "config.json", dict[str, Any]).get("model_type"))
+    return "lxmert" in name.lower()
 
 
 def _choose_saved(name: str, info: ModelInfo) -> ModelChoice:
@@ -85,7 +93,8 @@ def _choose_saved(name: str, info: ModelInfo) -> ModelChoice:
 
 def has_vision_encoder(folder: Path) -> bool:
     """Whether the model that a run recorded there has one that hvna can run on its own."""
-    return choose_existing(str(folder), "model.name").origin == "pretrained"
+    choice = choose_existing(str(folder), "model.name")
+    return choice.origin == "pretrained" and not choice.features
 
 
 def refuse_unused(choice: ModelChoice, supervision_mode: str, given: Collection[str]) -> None:

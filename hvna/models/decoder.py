@@ -5,13 +5,12 @@ Dimensions: B questions on one image, P tokens of the prefix, S of the suffix, A
 D the hidden size. Suffixes are padded on the left, between the prefix and themselves.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import RepetitionPenaltyLogitsProcessor
@@ -20,11 +19,14 @@ from hvna.io import InputError
 from hvna.models import shared_prefix
 from hvna.models.base import (
     Answer,
+    AttentionGraph,
     AttentionLayers,
+    AttentionPaths,
     EncodedImage,
     InputImage,
     ModelOutput,
     Sample,
+    Unit,
     require_finite_scores,
 )
 from hvna.models.generative import (
@@ -33,71 +35,18 @@ from hvna.models.generative import (
     sum_over_queries,
     to_answers,
 )
+from hvna.models.prompts import Prompter, Suffix
 
 _ANY_QUESTION = "?"
 
 
 @dataclass(frozen=True)
-class Suffix:
-    ids: list[int]
-    word_of_token: list[int | None]  # places in `question.split()`
-
-
-class Prompter:
-    """Puts a question in the model's own chat template."""
-
-    def __init__(self, processor: Any, image_token_id: int, instruction: str) -> None:
-        if not processor.chat_template:
-            raise InputError("the model has no chat template. Use its instruction-tuned version.")
-        self._processor, self._instruction = processor, instruction
-        self._image_token_id = image_token_id
-        added = processor.tokenizer.added_tokens_decoder.values()
-        self._special_tokens = [token.content for token in added if token.special]
-
-    def text(self, question: str) -> dict[str, Any]:
-        """The whole prompt, as arguments for the processor or its tokenizer."""
-        asked = self._with_instruction(question)
-        for token in filter(asked.__contains__, self._special_tokens):
-            raise InputError(
-                f"the question {asked!r} holds {token}, which the model reads as a command and "
-                "not as text. Reword it."
-            )
-        content = [{"type": "image"}, {"type": "text", "text": asked}]
-        text = self._processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-        )
-        start = self._processor.tokenizer.bos_token
-        return {"text": text, "add_special_tokens": not (start and text.startswith(start))}
-
-    def suffix(self, question: str) -> Suffix:
-        prompt, tokenizer = self.text(question), self._processor.tokenizer
-        encoded = tokenizer(**prompt).encodings[0]
-        start = -1
-        if self._image_token_id in encoded.ids:
-            first = encoded.ids.index(self._image_token_id) + 1
-            after_image = encoded.offsets[first - 1][1]
-            start = prompt["text"].find(self._with_instruction(question), after_image)
-        if start < 0:
-            raise InputError(
-                "the model's chat template does not put the image before the question."
-            )
-        spans = [word.span() for word in re.finditer(r"\S+", question.strip())]
-        word_of_token = []
-        for low, high in np.array(encoded.offsets[first:]) - start:
-            touched = (
-                word for word, (begin, end) in enumerate(spans) if low < end and high > begin
-            )
-            word_of_token.append(next(touched, None))
-        return Suffix(encoded.ids[first:], word_of_token)
-
-    def _with_instruction(self, question: str) -> str:
-        return "\n".join(filter(None, [question.strip(), self._instruction]))
-
-
-@dataclass(frozen=True)
 class Prefix:
     ids: Tensor  # [P]
-    embedded: Tensor  # [1, P, D], with the image's features in its tokens' places
+    # [n, P, D], with the image's features in its tokens' places. Rows after the first are added to
+    # the first layers' outputs, as in Qwen3-VL.
+    embedded: Tensor
+    is_image: Tensor  # [P]
     positions: Tensor  # [..., P]
     image_tokens: Tensor  # [T]: the places of those that hold more than padding
     memory: shared_prefix.Memory
@@ -114,12 +63,13 @@ def _by_tile(pixels: dict[str, Tensor]) -> list[dict[str, Tensor]]:
 
 class Decoder(PretrainedModel):
     SETTINGS = ("instruction", "max_tokens")
+    IMAGE_ATTENDS_BOTH_WAYS = False
 
     def _prepare(self) -> None:
         network, processor, generation = self.network, self.processor, self._generation
         self._decoder = network.get_decoder()
         self._decoder.config._attn_implementation = shared_prefix.NAME
-        self._prompter = Prompter(processor, network.config.image_token_id, generation.instruction)
+        self._prompter = Prompter(processor, processor.image_token_id, generation.instruction)
         # A fine-tuned model often ends on its tokenizer's token, which its config was never told.
         named = (network.generation_config.eos_token_id, processor.tokenizer.eos_token_id)
         ends = [end for ids in named if ids is not None for end in np.ravel(ids).tolist()]
@@ -136,7 +86,7 @@ class Decoder(PretrainedModel):
             name: value for name, value in inputs.items() if name.startswith(("pix", "image"))
         }
         pixels["pixel_values"] = pixels["pixel_values"].to(self.network.dtype)
-        outputs = (model.get_image_features(**one, return_dict=True) for one in _by_tile(pixels))
+        outputs = [model.get_image_features(**one, return_dict=True) for one in _by_tile(pixels)]
         features = torch.cat([part for output in outputs for part in output.pooler_output])
         is_image = ids == self.network.config.image_token_id
         if not len(features) == len(boxes) == is_image.sum():
@@ -147,8 +97,9 @@ class Decoder(PretrainedModel):
         positions = torch.arange(ids.shape[1], device=ids.device)[None]
         if hasattr(model, "get_rope_index"):  # an image token's position is its row and column
             positions, _ = model.get_rope_index(ids, is_image.int(), inputs["image_grid_thw"])
+        deeper = [torch.cat(list(one)) for one in outputs[0].get("deepstack_features") or ()]
         return {
-            "features": features,
+            "features": torch.stack([features, *deeper]),
             "ids": ids,
             "positions": positions,
             "boxes": torch.from_numpy(boxes),
@@ -159,13 +110,16 @@ class Decoder(PretrainedModel):
         encoding, device = self._encoding_of(image), self.network.device
         ids, positions = encoding["ids"].to(device), encoding["positions"].to(device)
         is_image = ids == self.network.config.image_token_id
-        embedded = self._decoder.get_input_embeddings()(ids)
-        embedded[is_image] = encoding["features"].to(device, embedded.dtype)
+        features = encoding["features"].to(device)
+        # Gemma's image token may lie past its table.
+        embedded = self._decoder.get_input_embeddings()(ids.where(~is_image, 0))
+        embedded = F.pad(embedded, (0, 0, 0, 0, 0, len(features) - 1))
+        embedded[:, is_image[0]] = features.to(embedded.dtype)
         boxes = encoding["boxes"].numpy().clip(0, 1)
         is_shown = (boxes[:, 2:] - boxes[:, :2] > 1e-9).all(1)
         image_tokens = is_image[0].nonzero()[:, 0].cpu()[is_shown]
-        memory, after = self._run_prefix(embedded, positions), int(positions.max()) + 1
-        prefix = Prefix(ids[0], embedded, positions, image_tokens, memory, after)
+        memory, after = self._run_prefix(embedded, is_image[0], positions), int(positions.max()) + 1
+        prefix = Prefix(ids[0], embedded, is_image[0], positions, image_tokens, memory, after)
         return EncodedImage(boxes[is_shown], prefix)
 
     def _cut_suffix(self, ids: Tensor) -> Tensor:
@@ -177,10 +131,22 @@ class Decoder(PretrainedModel):
             )
         return ids[:, : -len(suffix)]
 
-    def _run_prefix(self, embedded: Tensor, positions: Tensor) -> shared_prefix.Memory:
-        context = shared_prefix.Context()
+    def _run_prefix(
+        self, embedded: Tensor, is_image: Tensor, positions: Tensor
+    ) -> shared_prefix.Memory:
+        context = shared_prefix.Context(
+            both_ways=is_image if self.IMAGE_ATTENDS_BOTH_WAYS else None
+        )
+        more = {
+            "visual_pos_masks": is_image[None],
+            "deepstack_visual_embeds": list(embedded[1:, is_image]),
+        }
         self._decoder(
-            inputs_embeds=embedded, position_ids=positions, use_cache=False, context=context
+            inputs_embeds=embedded[:1],
+            position_ids=positions,
+            use_cache=False,
+            context=context,
+            **more if len(embedded) > 1 else {},
         )
         return context.prefix
 
@@ -194,9 +160,15 @@ class Decoder(PretrainedModel):
         kept[whole.image_tokens[~mask]] = False
         embedded, positions = whole.embedded[:, kept], whole.positions[..., kept]
         image_tokens = (kept.cumsum(0) - 1)[whole.image_tokens[mask]]
-        memory = self._run_prefix(embedded, positions)
+        memory = self._run_prefix(embedded, is_image := whole.is_image[kept], positions)
         return Prefix(
-            whole.ids[kept], embedded, positions, image_tokens, memory, whole.next_position
+            whole.ids[kept],
+            embedded,
+            is_image,
+            positions,
+            image_tokens,
+            memory,
+            whole.next_position,
         )
 
     def generate(self, samples: Sequence[Sample]) -> Sequence[Answer]:
@@ -218,15 +190,33 @@ class Decoder(PretrainedModel):
         # The answer's rows, all at once, so that they can be kept and differentiated.
         said, layers = AnswerTokens.of(answers, ids.device), list[Tensor]()
         rows = torch.cat([ids[:, -1:], said.ids[:, :-1]], 1)
-        states = self._feed(prefix, replace(context, record=layers), rows)
+        length = rows.shape[1]
+        if token_to_token:  # then the question's rows too
+            context = shared_prefix.Context(prefix.memory, ids[:, :0] >= 0)
+            rows = torch.cat([ids[:, :-1], rows], 1)
+        states = self._feed(prefix, replace(context, record=layers), rows)[:, -length:]
         log_probs, answer_logits = said.scores(self.network.lm_head(states))
         suffix_end = len(prefix.ids) + ids.shape[1]
 
         def to_image(layers: Sequence[Tensor]) -> Sequence[Tensor]:
-            return sum_over_queries(layers, said.is_text)[..., prefix.image_tokens].unbind()
+            sums = sum_over_queries([layer[:, :, -length:] for layer in layers], said.is_text)
+            return sums[..., prefix.image_tokens].unbind()
+
+        def graph(layers: Sequence[Tensor], row: int) -> AttentionGraph:
+            """Without the padding before the question and after the answer."""
+            start, count = len(prefix.ids), len(suffixes[row].ids)
+            text = range(start, start + count - 1 + int(said.is_text[row].sum()))
+            own = torch.arange(len(text)) + ids.shape[1] - count
+            keys = torch.cat([torch.arange(start), start + own])
+            units = [[Unit(text, range(text.stop), one[row, :, own][..., keys])] for one in layers]
+            return AttentionGraph(
+                units, prefix.image_tokens.tolist(), text[:count], text[count - 1 :]
+            )
 
         def to_suffix(layers: Sequence[Tensor]) -> Sequence[Tensor]:
-            sums = sum_over_queries([layer[..., :suffix_end] for layer in layers], said.is_text)
+            sums = sum_over_queries(
+                [layer[:, :, -length:, :suffix_end] for layer in layers], said.is_text
+            )
             return [one[..., -len(own.ids) :] for one, own in zip(sums, suffixes, strict=True)]
 
         return ModelOutput(
@@ -236,6 +226,7 @@ class Decoder(PretrainedModel):
             answers=answers,
             log_probs=log_probs,
             answer_logits=answer_logits,
+            paths=AttentionPaths(layers, graph) if token_to_token else None,
         )
 
     @torch.no_grad()
@@ -284,3 +275,9 @@ class Decoder(PretrainedModel):
     def _decode(self, ids: list[int]) -> str:
         text: str = self.processor.decode(ids, skip_special_tokens=True)
         return text.strip().removesuffix(".").lower()  # as the data sets write answers
+
+
+class TwoWayDecoder(Decoder):
+    """Each of the image's tokens also attends to its later ones, as in Gemma 3."""
+
+    IMAGE_ATTENDS_BOTH_WAYS = True

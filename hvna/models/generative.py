@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from hvna.models.base import Answer, Boxes, Capabilities, InputImage
+from hvna.data.features.store import Stores
+from hvna.hub import Pretrained
+from hvna.models.base import Answer, Boxes, Capabilities, InputImage, Sample, Unit, VQAModel
 from hvna.models.encodings import load_encoding
 from hvna.models.settings import GenerationSettings
 
@@ -20,7 +22,7 @@ class Process(Protocol):
         """What the model's processor makes of an image and any text, and its tokens' boxes."""
 
 
-class PretrainedModel(ABC):
+class PretrainedModel(VQAModel, ABC):
     """A network of transformers', with its own processor."""
 
     SETTINGS: ClassVar[tuple[str, ...]]
@@ -28,33 +30,83 @@ class PretrainedModel(ABC):
 
     def __init__(
         self,
+        files: Pretrained,
         network: Any,
         processor: Any,
         process: Process,
         capabilities: Capabilities,
         generation: GenerationSettings,
     ) -> None:
-        self.network, self.processor, self.capabilities = network, processor, capabilities
-        self._process, self._generation = process, generation
+        self.network, self.processor, self._capabilities = network, processor, capabilities
+        self._files, self._process, self._generation = files, process, generation
         self.encodings: Path | None = None  # a folder that has some images encoded already
+        self.stores = Stores()  # the study's features, for a family that reads them
         self._prepare()
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
+
+    @classmethod
+    def capabilities_for(cls, config: Any) -> Capabilities:
+        text = config.text_config
+        return Capabilities(
+            gives={"log_probs", "masks", "gradients", "paths"},
+            layers_and_heads=(text.num_hidden_layers, text.num_attention_heads),
+            batch_size=16,
+            settings=cls.SETTINGS,
+        )
 
     @abstractmethod
     def _prepare(self) -> None:
         """Adapt the network to how it is used here."""
 
-    @abstractmethod
     def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
-        """The costly part of `encode_image`, as tensors that can be stored."""
+        """The costly part of `encode_image`, as tensors that can be stored, if there is one."""
+        return {}
 
     def _encoding_of(self, image: InputImage) -> dict[str, Tensor]:
         stored = load_encoding(self.encodings, image.image_id) if self.encodings else None
         return stored or self.run_vision_encoder(image)
 
 
+def tokenise_words(tokenizer: Any, samples: Sequence[Sample], most: int) -> Any:
+    """A padded batch, whose `word_ids` are places in `question.split()`."""
+    return tokenizer(
+        [sample.question.split() for sample in samples],
+        is_split_into_words=True,
+        split_special_tokens=True,
+        padding=True,
+        truncation=True,
+        max_length=most,
+        return_tensors="pt",
+    )
+
+
+def track_gradients_from(layer: nn.Module) -> None:
+    """The weights are frozen, so torch would record nothing from this first layer on."""
+    layer.register_forward_hook(lambda _, __, out: out.requires_grad_(torch.is_grad_enabled()))
+
+
+def unit_of(weights: Tensor, queries: range, keys: range) -> Unit:
+    """From one sample's [H, queries, keys], which is padded at the ends."""
+    return Unit(queries, keys, weights[:, : len(queries), : len(keys)])
+
+
+def self_then_cross(
+    own: Sequence[Tensor], cross: Sequence[Tensor], row: int, tokens: range, context: range
+) -> list[list[Unit]]:
+    """The layers of a transformer's decoder, for one sample of the batch."""
+    return [
+        [unit_of(weights[row], tokens, keys)]
+        for pair in zip(own, cross, strict=True)
+        for weights, keys in zip(pair, (tokens, context), strict=True)
+    ]
+
+
 def sum_over_queries(layers: Sequence[Tensor], queries: Tensor) -> Tensor:
     """[B, L, H, keys], from [B, H, queries, keys] a layer and a mask of `queries` [B, queries]."""
-    kept = queries[:, None, None].float()
+    kept = queries[:, None, None].to(layers[0].device, torch.float32)
     return torch.stack([(kept @ layer.float())[:, :, 0] for layer in layers], 1).cpu()
 
 

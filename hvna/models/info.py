@@ -67,6 +67,7 @@ class ModelInfo(Record):
     family: str | None = None
     dtype: str | None = None
     max_pixels: int | None = None  # of an image, where the model follows its size
+    reads_regions: bool = False  # stored features of them, and no pixels
     base: "ModelInfo | None" = None  # what it is an adapter of
     training_data: str | None = None  # what is known of it, if hvna did not train the model
 
@@ -76,6 +77,10 @@ class ModelInfo(Record):
         if self.features:
             return self.name.upper()
         return self.name if self.revision else self.name.rstrip("/").split("/")[-1]
+
+    @property
+    def has_regions(self) -> bool:
+        return self.reads_regions or "region" in (self.features or ())
 
     @property
     def libraries(self) -> list[str]:

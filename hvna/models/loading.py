@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from torch import Tensor
 
+from hvna.data.features.store import open_stores
 from hvna.hub import Pretrained
 from hvna.io import InputError, some
 from hvna.models.base import Capabilities, InputImage, VQAModel
@@ -42,9 +43,9 @@ def open_model(
     info = read_info(folder)
     if info.features:
         return load_trained(folder, features), info
-    model, info = load_chosen(choose_existing(str(folder), "model.name"), generation)
+    model, info = load_chosen(choice := choose_existing(str(folder), "model.name"), generation)
     if isinstance(model, PretrainedModel):
-        model.encodings = encodings
+        model.encodings, model.stores = encodings, open_stores(features, choice.features)
     return model, info
 
 
@@ -61,6 +62,8 @@ def require_inputs(model: VQAModel, questions: pd.DataFrame, images: Collection[
     """Fail now, and not hours into a run. `images` are those that have a file."""
     if isinstance(model, TrainedModel):
         model.require_features(questions)
+    elif isinstance(model, PretrainedModel) and model.stores:
+        model.stores["region"].require(questions["image_id"].unique())
     elif missing := sorted(set(questions["image_id"]) - set(images)):
         raise InputError(
             f"the study's images folder has no file for image {some(missing)}, and the model reads "

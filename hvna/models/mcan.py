@@ -132,15 +132,16 @@ class MultiHead(nn.Module):
         scaled = unscaled if prior is None else unscaled * prior[:, None].to(unscaled.dtype)
         keys = self._by_head(scaled, context_layout)
         values = self._by_head(self.value(context), context_layout)
-        mixed = [
-            self._attend(query, key, value, mask[:, None, None])
-            for query, key, value, mask in zip(
-                queries, keys, values, context_layout.masks, strict=True
-            )
-        ]
-        if record is not None:
-            record.append(_weights(queries, layout, keys, context_layout))
-        update = self.merge(layout.unpad([part.transpose(1, 2).flatten(2) for part in mixed]))
+        if record is None:
+            groups = zip(queries, keys, values, context_layout.masks, strict=True)
+            mixed = [self._attend(q, k, v, mask[:, None, None]) for q, k, v, mask in groups]
+            update = self.merge(layout.unpad([part.transpose(1, 2).flatten(2) for part in mixed]))
+        else:
+            record.append(weights := _weights(queries, layout, keys, context_layout))
+            own = [question for group in values for question in group]
+            pairs = zip(weights, context_layout.place, strict=True)
+            mixed = [one.to(own[at].dtype) @ own[at][:, : one.shape[2]] for one, at in pairs]
+            update = self.merge(torch.cat([part.transpose(0, 1).flatten(1) for part in mixed]))
         result: Tensor = self.residual(states, update)
         return result
 
@@ -159,7 +160,6 @@ class MultiHead(nn.Module):
         return [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in layout.pad(packed)]
 
 
-@torch.no_grad()
 def _weights(
     queries: list[Tensor], layout: Ragged, keys: list[Tensor], key_layout: Ragged
 ) -> list[Tensor]:

@@ -28,6 +28,7 @@ class Context:
     real: Tensor | None = None  # [B, S], false at padding; includes the tokens of this pass
     suffix: Memory = field(default_factory=dict)  # [B, G, S, d]
     record: list[Tensor] | None = None  # receives [B, H, queries, P + S] per layer
+    both_ways: Tensor | None = None  # [P]: tokens of the prefix that all attend to each other
 
 
 def _attend(
@@ -48,7 +49,12 @@ def _attend(
         # A GPU's float32 kernel takes no shared keys, and torch would write out the whole matrix.
         heads = query.shape[1] // key.shape[1]
         key, value = key.repeat_interleave(heads, 1), value.repeat_interleave(heads, 1)
-        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, scale=scaling)
+        seen = None
+        if (both := context.both_ways) is not None:
+            seen = (both[:, None] & both) | both.new_ones(len(both), len(both)).tril()
+        mixed = F.scaled_dot_product_attention(
+            query, key, value, seen, is_causal=seen is None, scale=scaling
+        )
         return mixed.transpose(1, 2), None
 
     if layer in context.suffix:
@@ -79,7 +85,7 @@ def _refuse_other_attention(options: dict[str, Any], length: int) -> None:
     if options.get("softcap") or length > (options.get("sliding_window") or length):
         raise InputError(
             "this model's decoder caps its attention scores or slides a window over this prompt, "
-            "and hvna does neither. Use a model with a Llama or Qwen decoder."
+            "and hvna does neither. Shorten the question, or use another model."
         )
 
 

@@ -1,6 +1,6 @@
 """What a study has, what it lacks, and how its parts join, before any long stage runs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from hvna.analysis.run_info import GazeInfo
+from hvna.data.areas import study_areas
 from hvna.data.features.convert import (
     computed_from_images,
     left_out_of_vgg,
@@ -26,7 +27,14 @@ from hvna.data.gaze.formats import (
 )
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.gaze.source import Gaze, Source
-from hvna.data.images import describe_images, find_image_files, list_images, match_images
+from hvna.data.images import (
+    Images,
+    describe_images,
+    find_image_files,
+    image_sizes,
+    list_images,
+    match_images,
+)
 from hvna.data.question_formats import read_questions
 from hvna.data.questions import in_split, overlap
 from hvna.data.split import require_supervised
@@ -135,15 +143,25 @@ class StudyCheck:
         gaze = self._read_gaze(source, self._study.gaze, scored)
         for line in describe_reading(GazeInfo(**gaze.maps.metadata), left_out | gaze.left_out):
             say(f"  {line}")
+        self._check_areas(scored)
         if self._needs_gaze:
             require_supervised(roles.supervised)
             self._read_gaze(source, self._study.gaze, roles.supervised)
 
     def _read_gaze(self, source: Source, settings: GazeSettings, questions: pd.DataFrame) -> Gaze:
         folder, scored = self._folder("images"), ResizeSettings(size=2)
+        return read_gaze(source, settings, questions, folder, self._describe_images, GRID, scored)
+
+    def _describe_images(self, image_ids: Iterable[str]) -> Images:
         sizes = partial(sizes_in_features, self._folder("features"), self._study.features)
-        images = partial(describe_images, folder, feature_sizes=sizes)
-        return read_gaze(source, settings, questions, folder, images, GRID, scored)
+        return describe_images(self._folder("images"), image_ids, sizes)
+
+    def _check_areas(self, scored: pd.DataFrame) -> None:
+        images = self._describe_images(scored["image_id"])
+        sizes = image_sizes(scored["question_id"].tolist(), scored, images)
+        files = self._folder("areas.csv"), self._folder("questions")
+        if (areas := study_areas(*files, self._study.questions, sizes)) is not None:
+            say(f"  {areas['question_id'].nunique():,} of those scored have areas of interest")
 
     def _draw_gaze(self, source: Source, scored: pd.DataFrame) -> None:
         """Before the frame is checked, since the picture is how to judge a refusal."""

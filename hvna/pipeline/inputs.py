@@ -27,7 +27,7 @@ _MODEL = r"model\.json|(weights|predictor)\.safetensors|priors\.parquet"
 # The names that stages give, or once gave, to the files in each of their folders.
 OUTPUTS = {
     "data/split": r"(training|supervised|teaching|evaluation|scored)\.parquet|notes\.json",
-    "data/gaze": r"(maps|slices|viewer_maps)\.npz|(fixations|words)\.parquet",
+    "data/gaze": r"(maps|slices|viewer_maps)\.npz|(fixations|words|areas)\.parquet",
     "data/features": r"images\.json|index\.parquet|shard-\d+\.npz",
     "data/targets": r"(train|finetune|priors)\.parquet",
     "data/base_model": _MODEL,
@@ -44,6 +44,7 @@ def prepare_run(params: Params, study: Study) -> None:
     _refuse_foreign_files()
     model, raw = choose_for_run(params, study), raw_folder(params, study)
     parts = {part: {part: raw / part} for part in ("questions", "images", "gaze")}
+    parts["areas"] = {"areas": raw / "areas.csv"}
     parts["model"] = files_of_model(model, params)
     parts["features"] = _feature_files(raw, study.features, model)
     parts["priors"] = {"prior.path": params.prior.path.expanduser()} if params.prior.path else {}
@@ -75,7 +76,12 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
             "holdout": plan_holdout(params, study),
             "answers_all": params.extract.answer != "gaze",
         },
-        "gaze": {"settings": study.gaze, "size": params.remap.size, "resizing": params.resize},
+        "gaze": {
+            "settings": study.gaze,
+            "size": params.remap.size,
+            "resizing": params.resize,
+            "questions": study.questions,
+        },
         "convert": {"wanted": model.features, "settings": study.features},
         "targets": {
             "kinds": kinds,
@@ -119,6 +125,8 @@ def choose_for_run(params: Params, study: Study) -> ModelChoice:
             f"params.yaml: model.name: {model.name} is this study's own output, which a run "
             "replaces. Copy it to another folder first."
         )
+    if params.probe.faithfulness and params.extract.source == "readout":
+        raise InputError("probe.faithfulness needs the model's own map, and a readout is fitted.")
     is_default = params.extract == ExtractSettings() and params.probe == ProbeSettings()
     if model.is_trained_now and not is_default:
         # Imported here, since torch is slow to load.

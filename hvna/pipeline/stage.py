@@ -51,7 +51,7 @@ class Workspace(Settings):
     def raw(self, part: str) -> Path:
         if part not in manifests_of(self.stage):
             raise LookupError(f"dvc.yaml does not key {self.stage} on the manifest of {part}")
-        return self.raw_folder / part
+        return self.raw_folder / ("areas.csv" if part == "areas" else part)
 
     def checkpoints(self, *inputs: object) -> CheckpointFolder:
         """For unfinished work that only this stage finds, with the same key and `inputs`."""

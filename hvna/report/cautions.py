@@ -1,5 +1,6 @@
 """Sentences on what was read and left out, and cautions that go with a result."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,10 @@ from hvna.store import Metadata
 UNKNOWN_IMAGES = (
     "Caution: each question counts as an image of its own, so intervals are too narrow if images "
     "repeat. Give `hvna score` the --questions."
+)
+REPEATS_NEUTRAL = (
+    "contrast divides the attention by nearly the same, since the question or its attention is "
+    "nearly that of extract.neutral. Such a map is mostly noise; use another neutral question."
 )
 NO_GAZE = "The study has no gaze, so there is no verdict on attention."
 _PUBLISHED_WEIGHTS = (
@@ -48,6 +53,7 @@ _WHY = {
     "reading_of_another_text": "questions whose words on screen were not the model's.",
     "teaching_empty_maps": "maps for supervision that are empty on the model's tokens.",
     "questions_without_edges": "questions whose image is missing or blank, for the edges only.",
+    "questions_without_areas": "questions with no area of interest, for those scores only.",
     "empty_priors": "priors that are empty, and so count as flat.",
 }
 
@@ -69,6 +75,20 @@ def describe_pretraining(model: ModelInfo | None) -> list[str]:
     ]
 
 
+def describe_fitted(of_other_questions: float, of_other_images: float) -> str:
+    """A readout always stands beside the same readout of heads that had another question."""
+    text = (
+        "The readout is fitted to gaze. It tells what the heads contain, not where the model looks."
+    )
+    for bits, whose in (
+        (of_other_questions, "the image's other questions"),
+        (of_other_images, "questions on other images"),
+    ):
+        if math.isfinite(bits):
+            return f"{text} The same readout of the heads for {whose} gains {bits:z.3f} bits."
+    return text
+
+
 def describe_blind_spots(metrics: dict[str, Any]) -> list[str]:
     lines = []
     if sink := metrics.get("sink"):
@@ -76,6 +96,11 @@ def describe_blind_spots(metrics: dict[str, Any]) -> list[str]:
             f"Caution: whatever is asked, {sink['model']:.0%} of the model's maps peak in one "
             f"cell, at the {sink['place']}, where {sink['people']:.0%} of people's do."
         )
+    if metrics.get("fitted_readout"):
+        swaps = (metrics.get(block, {}) for block in ("swapped_question", "swapped"))
+        lines.append(describe_fitted(*(one.get("information_gain", math.nan) for one in swaps)))
+    if count := metrics["image"].get("repeats_neutral"):
+        lines.append(f"Caution: for {count:,} of the questions, {REPEATS_NEUTRAL}")
     if unseen := metrics["image"].get("unseen_gaze"):
         lines.append(
             f"The model crops its images: {unseen:.1%} of the gaze is on parts that it never saw, "

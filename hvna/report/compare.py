@@ -16,7 +16,13 @@ from hvna.analysis.compare import (
 from hvna.analysis.summary import MIN_VIEWERS
 from hvna.io import InputError
 from hvna.metrics import ACCURACY, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
-from hvna.report.cautions import UNKNOWN_IMAGES, describe_leak, describe_pretraining, name_rules
+from hvna.report.cautions import (
+    UNKNOWN_IMAGES,
+    describe_fitted,
+    describe_leak,
+    describe_pretraining,
+    name_rules,
+)
 from hvna.report.methods import describe_run, name_gaze
 from hvna.report.text_tables import (
     Format,
@@ -234,6 +240,9 @@ def comparison_cautions(comparison: Comparison, metrics: Sequence[Metric]) -> li
             f"Not all questions are shared ({listed(larger)}). Each run's information gain was "
             "fitted on all of its own, and the baselines' are the first run's."
         )
+    for run in (run for run in runs if run.info.is_fitted):
+        swaps = [f"{block}_{INFORMATION_GAIN.name}" for block in ("swapped_question", "swapped")]
+        lines.append(f"{run.name}: {describe_fitted(*run.scores.reindex(columns=swaps).mean())}")
     if comparison.images_differ:
         lines.append("The runs' images are not the same; the edges' scores are the first run's.")
     lines += [f"{run.name}: {line}" for run in runs for line in describe_leak(run.info.leak)]

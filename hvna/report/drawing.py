@@ -122,7 +122,9 @@ def explanation(
 
 
 def four_panels(
-    rows: Sequence[tuple[str, Image.Image | None, ArrayLike, ArrayLike]], gaze: str
+    rows: Sequence[tuple[str, Image.Image | None, ArrayLike, ArrayLike]],
+    gaze: str,
+    is_fitted: bool = False,
 ) -> Figure:
     """The thesis's panels for each caption, image, human map and machine map; two with no image."""
     shapes = [min(1.4, image.height / image.width) if image else 1.0 for _, image, _, _ in rows]
@@ -131,7 +133,7 @@ def four_panels(
         figure = Figure((7, sum(heights) + 0.2))
         parts = figure.subfigures(len(rows), height_ratios=heights, squeeze=False)[:, 0]
         for part, (caption, image, human, machine) in zip(parts, rows, strict=True):
-            maps = {gaze: human, "machine attention": machine}
+            maps = {gaze: human, "fitted readout" if is_fitted else "machine attention": machine}
             panels = {name: heat(one, (224, 224)) for name, one in maps.items()}
             if image:
                 overlays = {name: overlay(image, one) for name, one in maps.items()}

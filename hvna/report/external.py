@@ -12,6 +12,7 @@ from hvna.analysis.evaluation import SCORED_COLUMNS, Evidence, evaluate
 from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import RunMaps
 from hvna.analysis.settings import Rules
+from hvna.data.areas import read_areas
 from hvna.data.edges import edge_maps
 from hvna.data.gaze.exports import FIXATION_SUFFIXES
 from hvna.data.gaze.formats import open_gaze, read_gaze
@@ -39,6 +40,7 @@ class Inputs:
     questions: Path | None
     gaze: GazeSettings
     size: int = 14
+    areas: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ def read_evidence(inputs: Inputs) -> tuple[Evidence, Metadata, dict[str, int]]:
     times = max(math.ceil(GRID / size), RemapSettings().size // size if theirs.in_pixels else 1)
     fine, resizing = size * times, ResizeSettings(size=size)
     gaze = read_gaze(theirs, inputs.gaze, table, folder, lambda _: images(), fine, resizing)
-    attention = ours.read(image_sizes(scored, table, images()), fine, resizing)
+    attention = ours.read(sizes := image_sizes(scored, table, images()), fine, resizing)
     evidence = Evidence(
         questions=table,
         machine=resize(attention.maps.values, size),
@@ -153,6 +155,7 @@ def read_evidence(inputs: Inputs) -> tuple[Evidence, Metadata, dict[str, int]]:
         edges=edge_maps(files, table["image_id"].to_numpy()),
         slices=gaze.slices,
         viewer_maps=gaze.viewer_maps,
+        areas=read_areas(inputs.areas, sizes) if inputs.areas else None,
         fixations=None if gaze.fixations is None else gaze.fixations[SCORED_COLUMNS],
         fine={"human": gaze.maps.values.__getitem__, "image": attention.maps.values.__getitem__},
     )

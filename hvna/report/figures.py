@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hvna.metrics import INFORMATION_GAIN, Metric
 from hvna.report.drawing import BASELINE, HEAT, HUMAN, MODEL, SERIES
-from hvna.report.score_table import SECTIONS, row_of, shown_metrics
+from hvna.report.score_table import row_of, sections, shown_metrics
 
 _COLUMN, _PAGE = 3.5, 7.0  # inches
 _COLOURS = {"model": MODEL, "human": HUMAN, "baseline": BASELINE}
@@ -43,10 +43,10 @@ def _name_rows(axis: Axes, labels: Sequence[str]) -> None:
     axis.spines["left"].set_visible(False)
 
 
-def scores(summary: pd.DataFrame) -> Figure:
+def scores(summary: pd.DataFrame, is_fitted: bool = False) -> Figure:
     """Each block's main metrics with their intervals, in sections of like with like."""
     rows: list[tuple[str, str | None]] = []
-    for title, blocks in SECTIONS.items():
+    for title, blocks in sections(is_fitted).items():
         if present := [(label, block) for block, label in blocks.items() if block in summary.index]:
             rows += [(title, None), *present]
     figure = Figure((_PAGE, 0.85 + 0.19 * len(rows)))

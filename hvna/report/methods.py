@@ -24,6 +24,8 @@ def name_model(run: RunInfo) -> str:
 
 
 def name_attention(run: RunInfo) -> str:
+    if run.model and run.is_fitted:
+        return f"the fitted readout of {run.model.title}'s heads"
     if run.model:
         return f"{run.model.title}'s attention"
     return f"the attention in “{run.name}”" if run.name else "the model's attention"
@@ -43,7 +45,8 @@ def describe_model(run: RunInfo) -> str:
     if not run.gaze:
         return model
     kernel = f", {_kernel(run)}" if _kernel(run) else ""
-    return f"{model}; method: {run.extract.source}{_layer_and_head(run.extract)}{kernel}"
+    method = run.extract.source + " (fitted)" * run.is_fitted
+    return f"{model}; method: {method}{_layer_and_head(run.extract)}{kernel}"
 
 
 def describe_run(run: RunInfo) -> str:
@@ -102,7 +105,7 @@ def _layer_and_head(extract: ExtractInfo) -> str:
 
 
 def _kernel(run: RunInfo) -> str:
-    if not (run.remap and run.model and "region" in (run.model.features or ())):
+    if not (run.remap and run.model and run.model.has_regions):
         return ""
     if run.remap.kernel == "gaussian":
         return f"regions as Gaussians of sigma {run.remap.sigma:g} pixels"
@@ -191,7 +194,19 @@ def _supervision(supervision: SupervisionInfo, model: ModelInfo) -> str:
 def _attention(run: RunInfo) -> str:
     if not (run.extract and run.remap):
         return "The machine's maps were read from files."
-    neutral = f", divided by that for “{run.extract.neutral}”," if run.extract.neutral else ""
+    if run.is_fitted:
+        return (
+            "A readout was fitted to the gaze: a softmax over a weighted sum of every head's "
+            "blurred log attention and the log centre bias, with a ridge chosen within the "
+            "training images."
+        )
+    neutral = (
+        f", divided by the raw attention for “{run.extract.neutral}”,"
+        if run.extract.neutral
+        else ""
+    )
+    if side := run.extract.windows:
+        neutral = f", from hiding the tokens in each of {side}x{side} windows,"
     kernel = f", with {_kernel(run)}" if _kernel(run) else ""
     return (
         f"Its {run.extract.source} attention{_layer_and_head(run.extract)}{neutral} was rendered "
@@ -241,7 +256,7 @@ def _gaze(gaze: GazeInfo, counts: Counts | None) -> str:
 
 def _scores(run: RunInfo) -> list[str]:
     assert run.resize
-    counts, has_gain = run.counts, bool(run.calibration and run.calibration.folds)
+    counts, has_gain = run.counts, run.is_fitted or bool(run.calibration and run.calibration.folds)
     nss = ""
     if counts and counts.fixations:
         nss = "; nss is the unresized map's mean z-score at the fixations"
@@ -270,6 +285,12 @@ def _scores(run: RunInfo) -> list[str]:
 
 def _information_gain(run: RunInfo) -> list[str]:
     fit, counts = run.calibration, run.counts
+    if run.is_fitted:
+        return [
+            f"Its information gain (Kümmerer, Wallis and Bethge 2015) was measured at "
+            f"{GRID}x{GRID} cells over a centre bias, in cross-validation by image. It was tested "
+            "against the same readout of the heads for other questions."
+        ]
     if not (fit and fit.folds and counts):
         return []
     gaze = "each fixation counting once" if counts.fixations else "under the human map"

@@ -13,7 +13,17 @@ from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import RunMaps
 from hvna.analysis.summary import break_down, summarise, summarise_removal
 from hvna.io import InputError, write_json, write_text
-from hvna.metrics import BEYOND_EDGES, INFORMATION_GAIN, IOU, MAIN_METRICS, PER_QUESTION, Metric
+from hvna.metrics import (
+    ACCURACY,
+    AREA_SHARE,
+    BEYOND_EDGES,
+    INFORMATION_GAIN,
+    IOU,
+    MAIN_METRICS,
+    PER_QUESTION,
+    POINTING,
+    Metric,
+)
 from hvna.report.cautions import (
     NO_GAZE,
     UNKNOWN_IMAGES,
@@ -25,7 +35,7 @@ from hvna.report.cautions import (
     describe_reading,
 )
 from hvna.report.methods import describe_counts, describe_run, name_gaze
-from hvna.report.score_table import describe_removal, describe_sweep, describe_table
+from hvna.report.score_table import describe_areas, describe_removal, describe_sweep, describe_table
 from hvna.report.text_tables import as_csv
 from hvna.report.verdict import Finding, disagreement, findings, headline
 from hvna.store import write_table
@@ -34,6 +44,7 @@ from hvna.store import write_table
 _FULL_BLOCKS = ("image", "edges", "centre", "swapped", "text")
 _ALL = [metric.name for metric in (*MAIN_METRICS, BEYOND_EDGES, IOU)]
 _FEW = [INFORMATION_GAIN.name, "rho"]
+_WHEREVER = [AREA_SHARE.name, POINTING.name, ACCURACY.name]
 _UNBOUNDED_ENDS = -2.0, 6.0  # of a histogram; fixed, so that two runs' bins line up
 _NESTED = {"viewer": "per_viewer", "alike": "alike"}
 _DECIMALS = 6
@@ -66,6 +77,7 @@ def write_results(
     )
     tables = {"summary": summary, "breakdowns": break_down(scores), **_probe_tables(probes, images)}
     metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
+    metrics |= {"fitted_readout": True} if run.is_fitted else {}
     metrics |= {"verdict": run.verdict, **_of_answers(run, accuracy), **_headlines(scores, summary)}
     metrics |= _of_data(run, left_out | scores.left_out)
 
@@ -75,12 +87,13 @@ def write_results(
     text = "\n".join(lines).rstrip()
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
     per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
-    per_question = per_question.assign(simulated_gaze=simulated)
+    labels = {"simulated_gaze": simulated} | ({"fitted_readout": True} if run.is_fitted else {})
+    per_question = per_question.assign(**labels)
     texts = {"verdict.txt": text + "\n"}
-    texts["distributions.csv"] = as_csv(_distributions(scores).assign(simulated_gaze=simulated))
+    texts["distributions.csv"] = as_csv(_distributions(scores).assign(**labels))
     for name, table in tables.items():
         rows = table.reset_index() if len(table) else table
-        texts[f"{name}.csv"] = as_csv(rows.assign(simulated_gaze=simulated))
+        texts[f"{name}.csv"] = as_csv(rows.assign(**labels))
     _write(folder, texts, run, metrics, per_question)
     return text
 
@@ -186,7 +199,7 @@ def _headlines(scores: Scores, summary: pd.DataFrame) -> dict[str, Any]:
     """The part of the summary that is short enough for `dvc metrics diff`."""
     metrics: dict[str, Any] = {}
     for block, metric, mean in summary["mean"].reset_index().itertuples(index=False):
-        if metric in (_ALL if block in _FULL_BLOCKS else _FEW):
+        if metric in (_ALL if block in _FULL_BLOCKS else _FEW) or metric in _WHEREVER:
             group, _, member = block.partition("_")
             parent = metrics.setdefault(_NESTED[group], {}) if group in _NESTED else metrics
             name = member if group in _NESTED else block
@@ -202,6 +215,8 @@ def _headlines(scores: Scores, summary: pd.DataFrame) -> dict[str, Any]:
             image[f"undefined_{metric.name}"] = constant
     if "unseen_gaze" in scores.questions:
         image["unseen_gaze"] = round(scores.questions["unseen_gaze"].mean(), _DECIMALS)
+    if "repeats_neutral" in scores.questions:
+        image["repeats_neutral"] = int(scores.questions["repeats_neutral"].sum())
     if scores.sink:
         metrics["sink"] = scores.sink
     return metrics
@@ -218,12 +233,12 @@ def _describe(
     assert counts
     scored = describe_counts(counts)
     lines = [f"Attention against {name_gaze(run.simulated)}, {scored}:"]
-    lines += [*describe_table(summary), ""]
+    lines += [*describe_table(summary, run.is_fitted), ""]
     lines += [headline(summary, run), describe_run(run), ""]
     lines += [*map(str, verdict.values()), *disagreement(summary, verdict["predicts_gaze"]), ""]
     if "sweep" in tables:
         lines += describe_sweep(tables["sweep"]) + describe_removal(tables["faithfulness"])
-    lines += describe_blind_spots(metrics)
+    lines += describe_areas(summary, run.is_fitted) + describe_blind_spots(metrics)
     if accuracy:
         lines += [describe_overall(accuracy), *describe_pretraining(run.model)]
     lines += describe_cut_off(run) + describe_reading(run.gaze, metrics.get("left_out", {}))

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from hvna.metrics import INFORMATION_GAIN, PER_QUESTION, Metric
+from hvna.metrics import AREA_SHARE, INFORMATION_GAIN, PER_QUESTION, POINTING, Metric
 from hvna.report.text_tables import interval, p_value
 
 SECTIONS = {
@@ -31,6 +31,14 @@ SECTIONS = {
     },
 }
 LABELS = {block: label for blocks in SECTIONS.values() for block, label in blocks.items()}
+_OF_A_READOUT = {
+    **dict.fromkeys(("image", "viewer_model"), "fitted readout"),
+    "swapped": "readout of other images",
+    "swapped_image": "readout of the same wording",
+    "swapped_question": "readout of other questions",
+    "alike_model": "likeness of fitted maps",
+}
+_IN_AREAS = {"image": "model", "people": "people", "centre_bias": "centre bias"}
 REMOVED = {"model": "the model's top", "people": "people's top", "random": "as many at random"}
 
 
@@ -44,7 +52,16 @@ def shown_metrics(summary: pd.DataFrame) -> list[Metric]:
     return [metric for metric in PER_QUESTION if metric.name in summary.index.get_level_values(1)]
 
 
-def describe_table(summary: pd.DataFrame) -> list[str]:
+def sections(is_fitted: bool) -> dict[str, dict[str, str]]:
+    """`SECTIONS`, in which a readout's rows say what they are."""
+    ours = _OF_A_READOUT if is_fitted else {}
+    return {
+        title: {block: ours.get(block, label) for block, label in blocks.items()}
+        for title, blocks in SECTIONS.items()
+    }
+
+
+def describe_table(summary: pd.DataFrame, is_fitted: bool = False) -> list[str]:
     metrics = shown_metrics(summary)
 
     def cell(block: str, metric: Metric) -> str:
@@ -54,17 +71,39 @@ def describe_table(summary: pd.DataFrame) -> list[str]:
             return f"{mean} {'' if row is None else interval(row):16}"
         return mean
 
-    def describe_row(block: str) -> str:
+    def describe_row(block: str, label: str) -> str:
         count = summary["questions"][summary.index.get_level_values(0) == block].max()
         cells = "".join(cell(block, metric) for metric in metrics)
-        return f"  {LABELS[block]:28}{cells}{count:10,.0f}"
+        return f"  {label:28}{cells}{count:10,.0f}"
 
     heads = "".join(f"{one.heading:>{24 if one is INFORMATION_GAIN else 7}}" for one in metrics)
     lines: list[str] = []
-    for title, blocks in SECTIONS.items():
+    for title, blocks in sections(is_fitted).items():
         present = summary.index.get_level_values(0)
-        if rows := [describe_row(block) for block in blocks if block in present]:
+        if rows := [describe_row(*one) for one in blocks.items() if one[0] in present]:
             lines += [title if lines else f"{title:30}{heads} questions", *rows]
+    return lines
+
+
+def describe_areas(summary: pd.DataFrame, is_fitted: bool) -> list[str]:
+    lines, labels = [], _IN_AREAS | ({"image": _OF_A_READOUT["image"]} if is_fitted else {})
+    for metric, start in (
+        (AREA_SHARE, "The share of attention in the areas of interest"),
+        (POINTING, "How often the map is highest in one (the pointing game)"),
+    ):
+        rows = {label: row_of(summary, block, metric) for block, label in labels.items()}
+        if parts := [
+            f"{label} {row['mean']:.3f} {interval(row)}".strip()
+            for label, row in rows.items()
+            if row is not None
+        ]:
+            lines.append(f"{start}: {'; '.join(parts)}.")
+    people, bias = (row_of(summary, block, AREA_SHARE) for block in ("people", "centre_bias"))
+    if people is not None and bias is not None and people["mean"] < bias["mean"] - 1e-6:
+        lines.append(
+            "Caution: people look at these areas less than the centre bias does. Check that the "
+            "boxes are in the image's pixels, from its top left."
+        )
     return lines
 
 

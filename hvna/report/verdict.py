@@ -8,7 +8,7 @@ import pandas as pd
 from hvna.analysis.run_info import Counts, RunInfo
 from hvna.analysis.statistics import LEVEL
 from hvna.analysis.summary import MIN_VIEWERS
-from hvna.metrics import BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
+from hvna.metrics import ACCURACY, BEYOND_EDGES, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
 from hvna.report.methods import name_attention, name_gaze
 from hvna.report.score_table import row_of, shown_metrics
 from hvna.report.text_tables import interval, listed, p_value
@@ -133,8 +133,26 @@ def findings(summary: pd.DataFrame, counts: Counts | None = None) -> dict[str, F
             "Does it predict the reading of the question beyond word length?",
             {"word length": row_of(summary, "text")},
         ),
+        "right_with_gain": _right_with_gain(summary),
     }
     return found | {key: one for key, one in further.items() if one.answer != "cannot tell"}
+
+
+def _right_with_gain(summary: pd.DataFrame) -> Finding:
+    question = "Is it right more often where it looks as people do?"
+    high, low = (row_of(summary, block, ACCURACY) for block in ("high_gain", "low_gain"))
+    if high is None or pd.isna(high["lead_low"]):
+        return Finding(question, "cannot tell", _TOO_FEW)
+    bounds = interval({"low": high["lead_low"], "high": high["lead_high"]}, 1)
+    evidence = (
+        f"{high['mean']:.1f}% of the half of the questions with more gain, and {low['mean']:.1f}% "
+        f"of the rest, which is {high['lead']:+z.1f} points {bounds}, {p_value(high['p'])}"
+    )
+    if not is_clear(*high[["lead", "lead_low", "lead_high", "p"]]):
+        return Finding(question, "no sign", "No sign of it", evidence)
+    if high["lead"] < 0:
+        return Finding(question, "no sign", "No, less often", evidence)
+    return Finding(question, "yes", "Yes", evidence)
 
 
 def _share(summary: pd.DataFrame, viewers: float | None, predicts: Finding) -> Finding:

@@ -1,7 +1,7 @@
 """Training steps as CUDA graphs.
 
-A step of MCAN launches over a thousand small kernels, which takes longer than running them. A graph
-launches them all at once, but only for one shape of batch, so batches are filled to a few shapes.
+A step of MCAN launches many small kernels. A graph launches them all at once, but only for one
+shape of batch, so batches are filled to a few shapes.
 """
 
 from collections.abc import Callable, Iterator

@@ -184,8 +184,7 @@ class Fit:
             say(f"Resuming after step {done.step:,} of {last:,}.")
         compute.wait_for_all()  # before any of them can save
         batches = self._batches(done.step)
-        if options().prefetch and self.model.device.type != "cpu":  # where it would only compete
-            batches = _one_ahead(batches)
+        batches = _one_ahead(batches) if options().prefetch else batches
         while done.step < last:
             epoch = done.step // steps + 1
             label, end = f"Epoch {epoch}/{self.settings.epochs}", int(min(epoch * steps, last))

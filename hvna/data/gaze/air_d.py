@@ -1,9 +1,11 @@
 """AiR-D (Chen, Jiang, Yang and Zhao 2020): its maps, or its scanpaths with the viewers' answers."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +81,8 @@ def _scanpaths(folder: Path, settings: GazeSettings) -> PixelFixations:
 
 def _read_trials(paths: list[Path]) -> Iterator[tuple[Path, Floats]]:
     """In a process of their own, since a damaged file can crash SciPy's reader outright."""
-    with ProcessPoolExecutor(1) as pool:
+    # Linux's default, a fork server, would run a user's script again.
+    with ProcessPoolExecutor(1, get_context("fork" if sys.platform == "linux" else None)) as pool:
         results = pool.map(_trial, paths)
         try:
             for path in progress(paths, "Reading"):

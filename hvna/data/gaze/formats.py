@@ -133,7 +133,7 @@ def read_gaze(
     return replace(gaze, maps=replace(gaze.maps, metadata=metadata | gaze.maps.metadata))
 
 
-def save_gaze(folder: Path, gaze: Gaze) -> None:
+def save_gaze(folder: Path, gaze: Gaze, areas: pd.DataFrame | None = None) -> None:
     metadata = gaze.maps.metadata
     with replacing(folder) as scratch:
         maps = replace(gaze.maps, metadata={"gaze": metadata, "left_out": gaze.left_out})
@@ -141,6 +141,6 @@ def save_gaze(folder: Path, gaze: Gaze) -> None:
         for name, slices in (("slices", gaze.slices), ("viewer_maps", gaze.viewer_maps)):
             if slices is not None:
                 slices.save(scratch / f"{name}.npz")
-        for name, table in (("fixations", gaze.fixations), ("words", gaze.words)):
+        for name, table in (("fixations", gaze.fixations), ("words", gaze.words), ("areas", areas)):
             if table is not None:
                 write_table(scratch / f"{name}.parquet", name, table, **metadata)

@@ -80,9 +80,9 @@ def common_ids(source: Source, other_ids: Collection[str], other: str) -> list[s
     """The source's questions that are among `other_ids`, sorted. `other` names those."""
     ours, theirs = set(source.question_ids), set(other_ids)
     # A spreadsheet rewrites only some ids, and the rest would still join.
-    mangled = {_loosely(question_id): question_id for question_id in sorted(theirs - ours)}
+    mangled = {loosely(question_id): question_id for question_id in sorted(theirs - ours)}
     for question_id in sorted(ours - theirs):
-        if twin := mangled.get(_loosely(question_id)):
+        if twin := mangled.get(loosely(question_id)):
             raise InputError(
                 f"{source.path} has question {question_id!r} where {other} has {twin!r}. Ids are "
                 "text: restore the leading zeros or letter case, and save the column as text."
@@ -96,5 +96,6 @@ def common_ids(source: Source, other_ids: Collection[str], other: str) -> list[s
     return sorted(ours & theirs)
 
 
-def _loosely(question_id: str) -> str:
+def loosely(question_id: str) -> str:
+    """What is left of an id when a spreadsheet has rewritten it."""
     return question_id.casefold().removesuffix(".0").lstrip("0")

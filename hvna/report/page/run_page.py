@@ -8,7 +8,7 @@ import pandas as pd
 
 from hvna.analysis.runs import Results, load_results
 from hvna.io import InputError, read_json, write_text
-from hvna.metrics import INFORMATION_GAIN, IOU, PER_QUESTION, Metric
+from hvna.metrics import AREA_SHARE, INFORMATION_GAIN, IOU, PER_QUESTION, POINTING, Metric
 from hvna.report import figures
 from hvna.report.cautions import (
     NO_GAZE,
@@ -24,7 +24,14 @@ from hvna.report.drawing import BASELINE, MODEL, four_panels, styled
 from hvna.report.methods import describe_counts, describe_run, methods, name_gaze, name_model
 from hvna.report.page.gallery import Gallery, choose, load_thumbnails, panel, ranking_metric
 from hvna.report.page.writing import Page
-from hvna.report.score_table import REMOVED, SECTIONS, describe_sweep, row_of, shown_metrics
+from hvna.report.score_table import (
+    REMOVED,
+    describe_areas,
+    describe_sweep,
+    row_of,
+    sections,
+    shown_metrics,
+)
 from hvna.report.text_tables import as_csv, as_text, counted, interval, read_csv
 from hvna.report.verdict import disagreement, findings, headline
 from hvna.store import Metadata
@@ -65,7 +72,7 @@ def write_run_page(folder: Path, images: Path | None) -> None:
         _add_figures(page, run, summary, accuracy, ranking)
         probes = _add_model_figures(page) if info.model else []
         _add_examples(page, run, gallery, ranking)
-    table = _score_table(summary)
+    table = _score_table(summary, info.is_fitted)
     _write_tables(page, run, table)
     cautions = describe_blind_spots(metrics) + describe_leak(metrics.get("leak", {}))
     page.write(
@@ -79,6 +86,7 @@ def write_run_page(folder: Path, images: Path | None) -> None:
         disagreement=disagreement(summary, answers["predicts_gaze"]),
         cautions=cautions + [UNKNOWN_IMAGES] * (not info.images_known),
         table=table,
+        areas=describe_areas(summary, info.is_fitted),
         gallery=gallery,
         accuracy=[describe_overall(accuracy), *describe_pretraining(info.model)]
         if accuracy
@@ -114,7 +122,7 @@ def _write_accuracy_page(page: Page, run: Results, metrics: Metadata, accuracy: 
     )
 
 
-def _score_table(summary: pd.DataFrame) -> dict[str, Any]:
+def _score_table(summary: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
     """With a chart of the first metric: a row's `at`, `start` and `end` are percent of its axis."""
     metrics = shown_metrics(summary)
     charted = summary.xs(metrics[0].name, level=1)[["mean", "low", "high"]].to_numpy(float)
@@ -133,14 +141,14 @@ def _score_table(summary: pd.DataFrame) -> dict[str, Any]:
         return row
 
     present = set(summary.index.get_level_values(0))
-    sections = {
+    rows_of = {
         title: [describe(block, label) for block, label in blocks.items() if block in present]
-        for title, blocks in SECTIONS.items()
+        for title, blocks in sections(is_fitted).items()
     }
     return {
         "metrics": metrics,
         "axis": {"least": least, "most": most, "zero": round(100 * least / (least - most), 2)},
-        "sections": {title: rows for title, rows in sections.items() if rows},
+        "sections": {title: rows for title, rows in rows_of.items() if rows},
     }
 
 
@@ -156,7 +164,10 @@ def _gallery(run: Results, images: Path | None, ranking: Metric) -> Gallery:
     ):
         panels = [
             panel(gaze, maps.shown_human[row]),
-            panel("Machine attention", maps.shown_machine[row]),
+            panel(
+                "Fitted readout" if run.info.is_fitted else "Machine attention",
+                maps.shown_machine[row],
+            ),
         ]
         if question["image_id"] in gallery.images:
             panels = [
@@ -191,7 +202,7 @@ def answer_of(name: str, question: "pd.Series[Any]") -> dict[str, str]:
 def _add_figures(
     page: Page, run: Results, summary: pd.DataFrame, accuracy: Metadata, ranking: Metric
 ) -> None:
-    page.add(None, "scores", figures.scores(summary))
+    page.add(None, "scores", figures.scores(summary, run.info.is_fitted))
     caption = f"Each question's {ranking.title}."
     page.add("more", "distribution", figures.distribution(run.scores, ranking), caption)
     caption = "Intersection over union by threshold, with 95% intervals where they are valid."
@@ -271,7 +282,7 @@ def _add_examples(page: Page, run: Results, gallery: Gallery, ranking: Metric) -
         maps = run.maps.shown_human[row], run.maps.shown_machine[row]
         rows.append((caption, gallery.images.get(question["image_id"]), *maps))
         cells.append([question_id, text, question.get("prediction", ""), score])
-    page.add(None, "examples", four_panels(rows, name_gaze(run.info.simulated)))
+    page.add(None, "examples", four_panels(rows, name_gaze(run.info.simulated), run.info.is_fitted))
     table = as_text(
         ["id", "question", "model's answer", ranking.heading],
         cells,
@@ -295,9 +306,16 @@ def _write_tables(page: Page, run: Results, table: dict[str, Any]) -> None:
     header = ["", *(metric.heading for metric in table["metrics"])]
     write_text(page.folder / "figures/scores.tex", as_text(header, rows, notes, "latex") + "\n")
     described = ["image_id", "question", "type", "answer", "prediction", "accuracy"]
-    scores = [metric.name for metric in _CARD_METRICS]
+    scores = [metric.name for metric in (*_CARD_METRICS, AREA_SHARE, POINTING)]
     baselines = [f"edges_{INFORMATION_GAIN.name}", f"ceiling_{INFORMATION_GAIN.name}", "centre_rho"]
-    columns = [*described, *scores, *baselines, "simulated_gaze"]
+    columns = [
+        *described,
+        *scores,
+        *baselines,
+        "repeats_neutral",
+        "fitted_readout",
+        "simulated_gaze",
+    ]
     _write_for_spreadsheets(page, run.scores.filter(columns))
 
 
