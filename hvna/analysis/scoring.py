@@ -168,9 +168,9 @@ def score_fixations(
     own = list(map(Fixated, _split(cells, questions, count)))
     on_image = list(map(Fixated, _split(cells, groups[questions], int(groups.max()) + 1)))
 
-    def scores(values: NDArray[Any], targets: Iterable[int]) -> list[tuple[float, ...]]:
-        ranked = RankedMap(values.ravel(), everyone)
-        return [ranked.score(own[target], on_image[groups[target]]) for target in targets]
+    def scores(values: NDArray[Any], targets: NDArray[np.intp]) -> Floats:
+        asked = [own[at] for at in targets], [on_image[at] for at in groups[targets]]
+        return RankedMap(values.ravel(), everyone).score(*asked)
 
     # Sorting a map is the cost, so each of the model's is sorted once for all whom it is given to.
     rows = np.arange(count)
@@ -178,17 +178,17 @@ def score_fixations(
     donors, receivers = np.concatenate(list(given.values()), axis=1)
     pairs_of = _split(np.arange(len(donors)), donors, count)
     of_model = np.empty((len(donors), len(NAMES)))
-    found = {name: np.empty((count, len(NAMES))) for name in baselines}
+    found = {name: np.empty((count, len(NAMES))) for name in (*baselines, "centre")}
 
     def score_block(block: slice) -> None:
         for row, values in zip(rows[block], machine(block), strict=True):
             of_model[pairs_of[row]] = scores(values, receivers[pairs_of[row]])
         for name, read in baselines.items():
             for row, values in zip(rows[block], read(block), strict=True):
-                found[name][[row]] = scores(values, [row])
+                found[name][[row]] = scores(values, rows[[row]])
+        found["centre"][block] = scores(centre_map(size), rows[block])
 
     in_blocks(score_block, count, _FINE_AT_ONCE)
-    found["centre"] = np.array(scores(centre_map(size), rows))
     blocks = {name: pd.DataFrame(values, columns=list(NAMES)) for name, values in found.items()}
     parts = np.split(of_model, np.cumsum([pairs.shape[1] for pairs in given.values()])[:-1])
     for (name, pairs), values in zip(given.items(), parts, strict=True):

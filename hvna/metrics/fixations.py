@@ -1,12 +1,13 @@
 """Machine maps against fixation counts: arrays [N, H, W] in, [N] out, NaN where undefined."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hvna.metrics.maps import Floats, paired, rounding_noise
+from hvna.metrics.maps import Floats, paired, ratio, rounding_noise
 
 NAMES = ("nss", "auc_fixations", "shuffled_auc")
 
@@ -18,14 +19,6 @@ class Fixated:
     cells: NDArray[np.integer]
     weights: Floats | None = None
 
-    def on(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The map's values there, in ascending order, and their weights."""
-        found = values.take(self.cells)
-        if self.weights is None:
-            return np.sort(found), np.ones(len(found), np.intp)
-        order = np.argsort(found)
-        return found[order], self.weights[order]
-
 
 class RankedMap:
     """One map [C], sorted once for all the questions that it is scored on.
@@ -35,7 +28,8 @@ class RankedMap:
 
     def __init__(self, values: NDArray[Any], everyone: NDArray[Any]) -> None:
         order = np.argsort(values)
-        self._values, self._ascending = values, values[order]
+        self._ascending, self._ranks = values[order], np.empty(len(values), np.int32)
+        self._ranks[order] = np.arange(len(values), dtype=np.int32)
         self._counts_below = np.concatenate([[0], everyone[order].cumsum()])
         self._noise = rounding_noise(values)
         low, high = float(self._ascending[0]), float(self._ascending[-1])
@@ -46,28 +40,53 @@ class RankedMap:
             centred = (values - self._mean) / (high - low)  # squares of tiny values would underflow
             self._deviation = (high - low) * np.sqrt(centred @ centred / len(values))
 
-    def score(self, own: Fixated, on_image: Fixated) -> tuple[float, float, float]:
-        """The metrics of `NAMES` for a question's fixations, among all those on its image."""
-        if not self._defined or not len(own.cells):
-            return np.nan, np.nan, np.nan
-        fixated, counts = own.on(self._values)
-        weights = counts / counts.sum()
+    def score(self, own: Sequence[Fixated], on_image: Sequence[Fixated]) -> Floats:
+        """[n, `NAMES`]: for n questions' fixations, among all those on each one's image.
+
+        They go together, since one by one the time would be Python's.
+        """
+        if not self._defined:
+            return np.full((len(own), len(NAMES)), np.nan)
+        size, (keys, lengths, weights) = len(self._ranks), self._in_order(own)
+        starts = np.arange(len(own) + 1, dtype=np.int32) * size
+        offsets, owners = starts[:-1].repeat(lengths), np.arange(len(own)).repeat(lengths)
+        fixated = self._ascending.take(keys - offsets)
         margin = self._noise * np.abs(fixated)
-        lows, highs = fixated - margin, fixated + margin
-        below = self._ascending.searchsorted(lows, "left")
-        through = self._ascending.searchsorted(highs, "right")
+        below = self._ascending.searchsorted(fixated - margin, "left").astype(np.int32)
+        through = self._ascending.searchsorted(fixated + margin, "right").astype(np.int32)
+        image_keys, _, image_weights = self._in_order(on_image)
+        sums = None if image_weights is None else np.concatenate([[0], image_weights.cumsum()])
+
+        def before(keys: NDArray[np.int32]) -> NDArray[Any]:
+            places = image_keys.searchsorted(keys)
+            return places if sums is None else sums[places]
+
+        def mean(values: NDArray[Any]) -> Floats:
+            weighted = values if weights is None else values * weights
+            return ratio(*(np.bincount(owners, one, len(own)) for one in (weighted, weights)))
+
         # Ties count one half, and the image's own fixations are no negatives.
-        beaten = self._counts_below[below] + self._counts_below[through]
-        ascending, counts = on_image.on(self._values)
-        counts_below = np.concatenate([[0], counts.cumsum()])
-        beaten = beaten - counts_below[ascending.searchsorted(lows, "left")]
-        beaten -= counts_below[ascending.searchsorted(highs, "right")]
-        negatives = self._counts_below[-1] - counts_below[-1]
-        return (
-            weights @ (fixated - self._mean) / self._deviation,
-            weights @ (below + through) / (2 * len(self._values)),
-            weights @ beaten / (2 * negatives) if negatives > 1e-9 else np.nan,
+        beaten = sum(self._counts_below[at] - before(at + offsets) for at in (below, through))
+        earlier = before(starts)
+        negatives = self._counts_below[-1] - np.diff(earlier)
+        scores = (
+            (mean(fixated) - self._mean) / self._deviation,
+            mean(below + through) / (2 * size),
+            ratio(mean(np.asarray(beaten)) / 2 + earlier[:-1], negatives * (negatives > 1e-9)),
         )
+        return np.transpose(scores)
+
+    def _in_order(
+        self, parts: Sequence[Fixated]
+    ) -> tuple[NDArray[np.int32], list[int], Floats | None]:
+        """Their cells' ranks, ascending, each part's after the last one's; lengths; weights."""
+        lengths, size = [len(part.cells) for part in parts], len(self._ranks)
+        keys = self._ranks.take(np.concatenate([part.cells for part in parts]))
+        keys += (np.arange(len(parts), dtype=np.int32) * size).repeat(lengths)
+        if not (weights := [part.weights for part in parts if part.weights is not None]):
+            return np.sort(keys), lengths, None
+        order = np.argsort(keys)
+        return keys[order], lengths, np.concatenate(weights)[order]
 
 
 def _scores(
@@ -87,7 +106,7 @@ def _scores(
         return Fixated(np.flatnonzero(row), row[row != 0])
 
     scores = [
-        RankedMap(values, everyone).score(sparse(own), sparse(by_image[group]))
+        RankedMap(values, everyone).score([sparse(own)], [sparse(by_image[group])])
         for values, own, group in zip(maps, counts, groups, strict=True)
     ]
     return np.reshape(scores, (-1, len(NAMES))).T
