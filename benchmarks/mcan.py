@@ -14,7 +14,7 @@ import torch
 from benchmarks.baselines import PaddedMcan
 from benchmarks.shapes import ANSWERS, MAX_REGIONS, MAX_WORDS, WORDS, vqa_lengths
 from benchmarks.timing import race
-from hvna.compute import configure, mixed_precision, options
+from hvna.compute import configure, cpu_lacks_bfloat16, mixed_precision, options
 from hvna.config import ComputeSettings
 from hvna.data.features.store import ImageFeatures, Tokens, open_stores, write_shards
 from hvna.matmul import linear, onednn_is_faster
@@ -88,17 +88,19 @@ def measure(
                 step()
             work.scores[0, 0].item()
 
-        sides = [baseline, ours]
-        if device == CPU:
-            sides += [_in_bfloat16()(ours), _on_our_route()(baseline)]
-        found = race([partial(repeated, side) for side in sides], BATCH * steps, runs)
-        if device != CPU:
-            return {task: found}
-        stock, float32, bfloat16, rerouted = found
+        sides = {"stock": baseline, "ours": ours}
+        if device == CPU and onednn_is_faster():
+            sides["rerouted"] = _on_our_route()(baseline)
+        if device == CPU and not cpu_lacks_bfloat16():
+            sides["bf16"] = _in_bfloat16()(ours)
+        timed = race([partial(repeated, side) for side in sides.values()], BATCH * steps, runs)
+        found = dict(zip(sides, timed, strict=True))
+        rows = {task: ("stock", "ours"), f"{task}_bf16": ("stock", "bf16")}
+        rows[f"{task}_same_route"] = ("rerouted", "ours")
         return {
-            task: [stock, float32],
-            f"{task}_bf16": [stock, bfloat16],
-            f"{task}_same_route": [rerouted, float32],
+            name: [found[side] for side in pair]
+            for name, pair in rows.items()
+            if set(pair) <= found.keys()
         }
 
     def step() -> None:
@@ -122,9 +124,6 @@ def _in_bfloat16() -> Iterator[None]:
 @contextmanager
 def _on_our_route() -> Iterator[None]:
     """Stock layers take the matrix product that hvna takes on this CPU."""
-    if not onednn_is_faster():
-        yield
-        return
     torch.backends.mha.set_fastpath_enabled(False)  # which has its products built in
     with patch("torch.nn.functional.linear", linear):
         yield

@@ -19,15 +19,17 @@ def _write_copies(study: Path, raw: Path, copies: int) -> None:
     for name in ("questions", "gaze", "images"):
         (raw / name).mkdir(parents=True)
         for path in files_under(study / name):
-            for copy in range(copies):
-                target = raw / name / f"{copy}-{path.name}"
-                if name == "images":
-                    target.symlink_to(path.absolute())
-                    continue
-                table = pd.read_csv(path, dtype=str, keep_default_na=False)
-                for column in {"question_id", "image"} & set(table):
-                    table[column] = f"{copy}-" + table[column]
-                table.to_csv(target, index=False)
+            if name == "images":
+                for copy in range(copies):
+                    (raw / name / f"{copy}-{path.name}").symlink_to(path.absolute())
+                continue
+            table = pd.read_csv(path, dtype=str, keep_default_na=False)
+            named = {"question_id", "image"} & set(table)
+            each = (
+                table.assign(**{column: f"{copy}-" + table[column] for column in named})
+                for copy in range(copies)
+            )
+            pd.concat(each).to_csv(raw / name / path.name, index=False)
 
 
 def _save_maps(folder: Path) -> None:

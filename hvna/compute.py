@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -49,7 +50,16 @@ def name_device() -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
+@cache
+def cpu_lacks_bfloat16() -> bool:
+    """torch then multiplies in plain loops, and a step that took seconds takes minutes."""
+    is_x86 = torch.cpu.get_capabilities().get("architecture") == "x86_64"
+    return is_x86 and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
+    if _options.bf16 and device.type == "cpu" and cpu_lacks_bfloat16():
+        raise InputError("this processor has no fast bfloat16. Set compute.bf16=false.")
     return torch.autocast(device.type, torch.bfloat16, enabled=_options.bf16)
 
 

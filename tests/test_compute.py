@@ -9,8 +9,10 @@ import pytest
 import torch
 from torch import nn
 
+from hvna import compute
+from hvna.config import ComputeSettings
 from hvna.data.demo.generate import DemoSettings, generate
-from hvna.io import exit_on_error
+from hvna.io import InputError, exit_on_error
 from hvna.matmul import FastLinear, speed_up_products
 from tests.helpers import ROOT
 from tests.on_second_device import RUNS
@@ -64,3 +66,10 @@ def test_every_model_method_and_mode_runs_on_a_second_device(tmp_path):
     assert done.returncode == 0, done.stdout[-500:] + done.stderr[-3000:]
     assert done.stdout.count("\nRan ") == len(RUNS) + 2
     assert "Caught a planted CPU tensor" in done.stdout
+
+
+def test_bfloat16_is_refused_where_the_cpu_lacks_it(monkeypatch):
+    monkeypatch.setattr(compute, "_options", ComputeSettings(bf16=True))
+    monkeypatch.setattr(compute, "cpu_lacks_bfloat16", lambda: True)
+    with pytest.raises(InputError, match=r"compute\.bf16=false"):
+        compute.mixed_precision(torch.device("cpu"))
