@@ -110,6 +110,43 @@ stages:
       - data/base_model
       - data/base_curves.csv
 
+  question_only:
+    cmd: python -m stages.question_only
+    deps:
+      - data/code/question_only.json
+      - data/settings/question_only.json
+      - data/split/training.parquet
+      - data/split/evaluation.parquet
+    outs:
+      - data/question_only.parquet
+
+  encode:
+    cmd: python -m stages.encode
+    deps:
+      - data/code/encode.json
+      - data/settings/encode.json
+      - data/manifests/images.json
+      - data/manifests/model.json
+      - data/split/scored.parquet
+      - data/split/supervised.parquet
+      - data/base_model
+    outs:
+      - data/encodings
+
+  adapt:
+    cmd: python -m stages.adapt
+    deps:
+      - data/code/adapt.json
+      - data/settings/adapt.json
+      - data/manifests/images.json
+      - data/manifests/model.json
+      - data/targets/adapt.parquet
+      - data/features
+      - data/base_model
+      - data/encodings
+    outs:
+      - data/adapter
+
   finetune:
     cmd: python -m stages.finetune
     deps:
@@ -121,24 +158,12 @@ stages:
       - data/targets/finetune.parquet
       - data/base_model
       - data/base_curves.csv
+      - data/adapter
     outs:
       - data/model
     plots:
       - reports/training.csv:
           cache: false
-
-  encode:
-    cmd: python -m stages.encode
-    deps:
-      - data/code/encode.json
-      - data/settings/encode.json
-      - data/manifests/images.json
-      - data/manifests/model.json
-      - data/split/scored.parquet
-      - data/images.parquet
-      - data/base_model
-    outs:
-      - data/encodings
 
   extract:
     cmd: python -m stages.extract
@@ -201,6 +226,7 @@ stages:
       - data/manifests/images.json
       - data/answer_key.parquet
       - data/predictions.parquet
+      - data/question_only.parquet
       - data/split
       - data/attention.parquet
       - data/gaze

@@ -12,13 +12,17 @@ checkpoint: # an OpenVQA or mcan-vqa checkpoint in place of training; see docs/c
   vocabulary: null
   answers: null
   heads: 8
-supervision: # of MCAN's or SAN's attention, by people's; see docs/supervision.md
+supervision: # of the model's attention, by people's; see docs/supervision.md
   mode: none # none, multitask, finetune or gaze_only
-  target: human # or a control: centre or shuffled
-  weight: 25 # of the KL term
+  target: human # or a control: centre, shuffled, edges or other_question
+  weight: auto # of the loss on attention: 25, or 5 for a pretrained model
   extend: false # a predictor gives maps to the questions that have none
-  finetune_epochs: 5
-  finetune_rate: 0.2 # times the preset's learning rate
+  finetune_epochs: auto # 5, or 2 for a pretrained model
+  finetune_rate: 0.2 # times the preset's learning rate, or 0.01 for a pretrained model
+  loss: paired # these four are for a pretrained model: paired, kl or chartgaze
+  layers: auto # how many of its first layers the loss reads
+  lora_rank: 16
+  lora_batch_size: 4
   holdout: auto # gaze kept for scoring: the preset's, a share, a number of questions, or null
   holdout_seed: 0
 prior: # human-like attention as an input to MCAN, as in MULAN

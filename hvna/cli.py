@@ -271,13 +271,17 @@ def supervision(
     name: Annotated[
         str, typer.Option(help="Starts the experiments' names; else study, model and features do.")
     ] = "",
+    controls: Annotated[
+        str,
+        typer.Option(metavar="A,B", help="Of centre, shuffled, edges, other_question and weight0."),
+    ] = "",
     replace: Replace = False,
 ) -> None:
     """Run every supervision condition and control for each seed, then `hvna effect`."""
     from hvna.pipeline.experiments import run_supervision
 
     with exit_on_error():
-        effect(run_supervision(overrides or [], seeds, name, replace))
+        effect(run_supervision(overrides or [], seeds, name, replace, controls))
 
 
 @app.command()

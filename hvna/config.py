@@ -22,6 +22,7 @@ from hvna.io import InputError, read_text
 Share = Annotated[float, Field(gt=0, lt=1)]
 # A share of the images, or a number of questions. 1.0 is neither.
 Holdout = Share | Annotated[int, Field(gt=0, strict=True)] | None
+USUAL_WEIGHT, ADAPTER_WEIGHT = 25.0, 5.0  # what `supervision.weight: auto` means
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 

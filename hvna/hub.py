@@ -63,7 +63,8 @@ class Pretrained:
         # The hub's cache keeps each file under snapshots/<commit>/.
         revision = None if folder else path.parent.name
         if adapter:
-            base = cls.find(f"{adapter}: base_model_name_or_path", _base(adapter), architectures)
+            setting = f"{adapter}: base_model_name_or_path"
+            base = cls.find(setting, _base(adapter), architectures, config.get("revision"))
             return cls(param, name, revision, base.architecture, base)
         listed = config.get("architectures")
         found = listed[0] if isinstance(listed, list) and listed else config.get("model_type")

@@ -1,11 +1,13 @@
-"""Fine-tune the trained model on human attention, or pass it on as it is."""
+"""Fine-tune the trained model on human attention, or pass it or its adapter on as it is."""
 
 import shutil
 
 from hvna.data.questions import load_questions
 from hvna.io import replacing
-from hvna.models.info import read_info, read_record
+from hvna.models.info import RECORD, read_info, read_record
 from hvna.pipeline.paths import (
+    ADAPTER,
+    ADAPTER_CURVES,
     BASE_CURVES,
     BASE_MODEL,
     EVALUATION,
@@ -24,11 +26,13 @@ from hvna.training.supervision import Supervision
 def main(workspace: Workspace, plan: Plan | None) -> None:
     supervision = Supervision.load(TARGETS / "finetune.parquet")
     if plan is None or supervision.targets.empty:
+        is_adapted = (ADAPTER / RECORD).exists()
         with replacing(MODEL) as scratch:
             scratch.mkdir()
-            for path in BASE_MODEL.iterdir():  # copytree would hide why a copy failed
-                shutil.copyfile(path, scratch / path.name)
-        write_curves(REPORTS / "training.csv", read_curves(BASE_CURVES))
+            for path in set((ADAPTER if is_adapted else BASE_MODEL).iterdir()) - {ADAPTER_CURVES}:
+                shutil.copyfile(path, scratch / path.name)  # copytree would hide why a copy failed
+        curves = read_curves(ADAPTER_CURVES if is_adapted else BASE_CURVES)
+        write_curves(REPORTS / "training.csv", curves)
         return
 
     # Imported here, since torch is slow to load.
@@ -40,7 +44,8 @@ def main(workspace: Workspace, plan: Plan | None) -> None:
         model = load_trained(BASE_MODEL, FEATURES)
         checkpoints = workspace.checkpoints(BASE_MODEL, TRAINING, EVALUATION, TARGETS)
         questions = load_questions(TRAINING), load_questions(EVALUATION)
-        history = finetune(model, *questions, plan, supervision, checkpoints)
+        sized = plan.for_questions(len(questions[0]))
+        history = finetune(model, *questions, sized, supervision, checkpoints)
         if compute.rank() == 0:
             info = read_info(BASE_MODEL).updated(
                 **supervision.describe(), finetuned=length_of(history)

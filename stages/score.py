@@ -14,6 +14,7 @@ from hvna.pipeline.paths import (
     GAZE,
     PREDICTIONS,
     PROBES,
+    QUESTION_ONLY,
     REMAPPED,
     REPORTS,
     RESIZED,
@@ -23,7 +24,7 @@ from hvna.pipeline.paths import (
 from hvna.pipeline.stage import Workspace, run
 from hvna.report.accuracy import write_grades
 from hvna.report.results import write_accuracy_alone, write_results
-from hvna.store import Metadata, read_table
+from hvna.store import Metadata, read_frame, read_table
 
 
 def main(
@@ -32,7 +33,10 @@ def main(
     table, of_answers = read_table(PREDICTIONS, "predictions")
     predictions, key = dict(table.to_pandas().to_numpy().tolist()), AnswerKey.load(ANSWER_KEY)
     evaluation, scored = load_questions(EVALUATION), load_questions(SCORED)
-    accuracy, scored = write_grades(REPORTS, key, predictions, grading.rules, evaluation, scored)
+    guesses = dict(read_frame(QUESTION_ONLY, "predictions").to_numpy().tolist())
+    accuracy, scored = write_grades(
+        REPORTS, key, predictions, grading.rules, evaluation, scored, guesses
+    )
     write_submission(REPORTS / "predictions.json", predictions, key.scorer)
     split = read_json(SPLIT / "notes.json", Metadata)
     left_out = split["left_out"] | {"questions_not_answered": len(evaluation) - len(predictions)}

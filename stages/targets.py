@@ -54,7 +54,9 @@ def main(
     if needs_gaze(settings, prior):
         require_supervised(questions := load_questions(SUPERVISED))
         stores = open_stores(FEATURES, kinds)
-        targets = make_targets(questions, gaze_of(questions), stores, settings.target)
+        targets = make_targets(
+            questions, gaze_of(questions), stores, settings.target, workspace.raw("images")
+        )
         supervision, used = Supervision(settings, *targets), [*used, SUPERVISED]
     priors, of_priors = pd.DataFrame(), Metadata()
     if prior.path:
@@ -62,7 +64,9 @@ def main(
         stores, scored = open_stores(FEATURES, kinds), gaze_of(load_questions(SCORED)).maps
         priors, of_priors = read_priors(prior.path.expanduser(), asked, stores, scored)
     with replacing(TARGETS) as scratch:
-        for stage, own in supervision.by_stage(prior).items():
+        for stage, own in supervision.by_stage(
+            prior, of_adapter=settings.mode != "none" and not kinds
+        ).items():
             own.save(scratch / f"{stage}.parquet")
         write_table(scratch / "priors.parquet", "priors", priors, **of_priors)
 

@@ -29,7 +29,7 @@ def main(
 
 def _train(workspace: Workspace, choice: ModelChoice, plan: Plan) -> None:
     training, evaluation = load_questions(TRAINING), load_questions(EVALUATION)
-    stores = open_stores(FEATURES, choice.features)
+    stores, plan = open_stores(FEATURES, choice.features), plan.for_questions(len(training))
     supervision = Supervision.load(TARGETS / "train.parquet")
     priors, of_priors = read_table(TARGETS / "priors.parquet", "priors")
     prior_files = (priors.to_pandas(), of_priors) if of_priors else None

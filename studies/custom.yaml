@@ -28,17 +28,22 @@ gaze:
   screen: null # [width, height], if x and y are on the screen and not on the image
   shown: null # then how the image was shown: centred, fitted or stretched
   check_frame: true # refuse positions or a blur that are plainly wrong
+# Each auto follows the number of training questions; see docs/models.md.
 mcan:
-  size: small
+  size: auto
   box_features: true
-  dropout: 0.1
+  dropout: auto
+san:
+  lstm_layers: auto
+  attention_width: auto
+  initial_range: auto
 train:
   loss: cross_entropy
-  epochs: 11
+  epochs: auto
   batch_size: 64
-  rate: 0.0001
-  warmup_epochs: 2
-  decay_after: [8, 10]
+  rate: auto
+  warmup_epochs: auto
+  decay_after: auto
   max_words: 29
   max_answers: 3129
 accuracy:

@@ -16,26 +16,30 @@ from hvna.models.batches import generate_answers
 from hvna.models.loading import open_model
 from hvna.models.settings import GenerationSettings
 from hvna.pipeline.paths import ATTENTION, ENCODINGS, FEATURES, MODEL, SCORED
-from tests.helpers import answered, prepare_study, run_stages
+from tests import tiny_models
+from tests.helpers import answered, load_pretrained_model, prepare_study, run_stages
+from tests.test_other_families import with_regions
 from tests.tiny_models import TINY, save_tiny_detr, save_tiny_resnet
 
-STAGES = "questions split gaze convert targets train finetune encode extract probe"
+STAGES = "questions split gaze convert targets train encode adapt finetune extract probe"
 QUICK = "studies/demo.yaml:train.max_steps=2", "probe.faithfulness=true"
+FAMILIES = ("blip", "smolvlm", "llava", "qwen")
 RUNS = [
     "model.name=san supervision.mode=gaze_only",
     "model.name=san supervision.mode=finetune supervision.extend=true compute.prefetch=true",
     "model.feature=both supervision.mode=multitask supervision.extend=true prior.source=predictor",
     "model.feature=region studies/demo.yaml:mcan.box_features=true",
+    *(f"model.name={family} extract.max_tokens=2" for family in FAMILIES),
     *(
-        f"model.name={family} extract.max_tokens=2"
-        for family in ("blip", "smolvlm", "llava", "qwen")
+        f"model.name={family} extract.max_tokens=2 supervision.mode=finetune"
+        for family in ("blip", "llava")
     ),
 ]
 
 
 def run_everything(demo, operations):
     prepare_study(demo, Path())
-    for name in ("blip", "smolvlm", "llava", "qwen"):
+    for name in FAMILIES:
         TINY[name](name)
     for settings in RUNS:
         before = operations()
@@ -49,6 +53,17 @@ def run_everything(demo, operations):
         assert operations() > before + 100
         assert read_attention(ATTENTION)[1]["device"] == "second"
         print("Ran", settings)
+
+    for name in ("qwen 3", "internvl", "gemma", "pix2struct", "lxmert"):
+        save = TINY.get(name) or getattr(tiny_models, f"save_tiny_{name}")
+        model = load_pretrained_model(save(Path(name)), max_tokens=2)
+        if name == "lxmert":
+            model = with_regions(model, Path(name))
+        asked = questions[:1].assign(image_id="1")
+        for method in methods_of(model.capabilities):
+            answered(model, asked, {"1": next(iter(files.values()))}, source=method, windows=2)
+        assert model.network.device.type == "second"
+        print("Ran", name)
 
     extractors = {"backbone": save_tiny_resnet("resnet"), "detector": save_tiny_detr("detr")}
     for kind in ("grid", "region"):

@@ -64,7 +64,7 @@ def test_every_model_method_and_mode_runs_on_a_second_device(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-500:] + done.stderr[-3000:]
-    assert done.stdout.count("\nRan ") == len(RUNS) + 2
+    assert done.stdout.count("\nRan ") == len(RUNS) + 5 + 2  # with families, and features
     assert "Caught a planted CPU tensor" in done.stdout
 
 

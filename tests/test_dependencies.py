@@ -37,7 +37,7 @@ def stages_changed_by(source, edits):
     [
         ("metric", {"targets", "probe", "score", "report"}),
         ("gaze format", {"split", "gaze", "targets"}),
-        ("family", {"encode", "extract", "probe"}),
+        ("family", {"encode", "adapt", "extract", "probe"}),
         ("method", {"extract", "probe"}),
     ],
 )

@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from safetensors.torch import load
 
 from hvna.attention import read_attention
 from hvna.compute import configure
@@ -26,6 +27,7 @@ from hvna.pipeline.paths import ATTENTION
 from hvna.training import trainer
 from tests.additions import apply_edits
 from tests.helpers import ROOT, Checkout, edit_yaml, flip_a_byte, run_stages
+from tests.tiny_models import save_tiny_blip
 from tests.warm import warm_commands
 
 PREPARE = ["questions", "split", "convert", "targets"]
@@ -199,7 +201,9 @@ def test_two_processes_train_a_predictor_of_attention_as_well_as_one(study):
     for processes in (1, 2):
         edit_yaml(study / "params.yaml", compute={"processes": processes})
         with stage_process("train") as process:
-            divergences.append(float(re.search(r"KL ([\d.]+\d)", process.stdout.read())[1]))
+            divergences.append(
+                float(re.search(r"attention loss ([\d.]+\d)", process.stdout.read())[1])
+            )
         assert process.returncode == 0
     print(f"KL {divergences}")
     assert divergences[1] == pytest.approx(divergences[0], rel=0.1)
@@ -236,6 +240,24 @@ def test_two_processes_extract_each_of_an_odd_number_of_questions_once(study):
     assert pd.read_parquet(outputs[0]).equals(predictions)
     for ours, theirs in zip(read_attention(outputs[1])[0], attention, strict=True):
         np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_two_processes_train_the_adapter_of_one(study):
+    """A batch of 4 often has one image, which leaves a process with nothing to do."""
+    save_tiny_blip(study / "blip")
+    edit_yaml(study / "params.yaml", model={"name": "./blip"}, supervision={"mode": "finetune"})
+    edit_yaml(study / "studies/demo.yaml", train={"max_steps": 4})
+    run_stages(only=[*PREPARE, "train", "encode", "adapt"])
+    alone = load((path := study / "data/adapter/adapter_model.safetensors").read_bytes())
+    shutil.rmtree(path.parent)
+    edit_yaml(study / "params.yaml", compute={"processes": 2})
+    with stage_process("adapt") as process:
+        assert process.stdout.read().count("Training an adapter") == 1
+    together = load(path.read_bytes())
+    ours, theirs = (torch.cat([one[name].ravel() for name in alone]) for one in (together, alone))
+    assert (ours - theirs).abs().mean() < 1e-5
+    assert all(weights.any() for name, weights in alone.items() if "text_encoder" in name)
 
 
 @pytest.mark.slow

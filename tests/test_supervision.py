@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 from hvna.attention import cell_boxes
 from hvna.data.features.store import ImageFeatures, open_stores, write_shards
 from hvna.data.gaze.source import Gaze
+from hvna.io import InputError
 from hvna.maps.store import Maps
 from hvna.metrics import iou
 from hvna.models.base import ModelOutput
@@ -19,7 +21,7 @@ from hvna.pipeline.settings import load_study
 from hvna.training.datasets import Targets
 from hvna.training.targets import make_targets
 from hvna.training.trainer import Trainer, losses
-from tests.helpers import ROOT, run_stages
+from tests.helpers import ROOT, blobs, run_stages
 from tests.test_mcan import make_batch, random_questions, tiny
 
 RECIPE = load_study("demo", ROOT / "studies").train
@@ -86,6 +88,26 @@ def targets(tmp_path):
     gaze = Gaze(Maps(list("1234"), maps), words=reading.assign(question_id="1", viewer="v"))
     stores = open_stores(tmp_path, ["grid", "region"])
     return lambda target: make_targets(questions, gaze, stores, target)
+
+
+def test_the_controls_of_edges_and_of_the_other_question(tmp_path):
+    questions = pd.DataFrame({"question_id": list("123"), "image_id": list("aab"), "question": "?"})
+    questions, maps = questions.assign(answers=[[]] * 3), blobs(np.eye(3, 2) * 0.6 + 0.2)
+    gaze, pixels = Gaze(Maps(list("123"), maps)), np.zeros((112, 112), np.uint8)
+    table, about = make_targets(questions, gaze, {}, "other_question")
+    expected = maps[[1, 0]].reshape(2, -1)
+    np.testing.assert_allclose(
+        np.stack(table["tokens"]), expected / expected.sum(1, keepdims=True), rtol=1e-5
+    )
+    assert about["left_out"]["questions_alone_on_their_image"] == 1
+    pixels[:, 21:] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="edges needs image b"):
+        make_targets(questions, gaze, {}, "edges", tmp_path)
+    Image.fromarray(pixels.T).save(tmp_path / "b.png")
+    edges = np.stack(make_targets(questions, gaze, {}, "edges", tmp_path)[0]["tokens"])
+    edges = edges.reshape(3, 56, 56)
+    assert [edges[1, :, 10].sum(), edges[2, 10].sum()] == pytest.approx([1, 1])
 
 
 def test_targets_by_hand(targets):

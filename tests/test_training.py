@@ -2,9 +2,11 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+from hvna.analysis.accuracy import Grades, against_guesses
 from hvna.data.features.convert import convert
 from hvna.data.features.store import grid_features, open_stores, write_shards
 from hvna.data.question_formats import read_questions
@@ -12,7 +14,9 @@ from hvna.data.questions import in_split
 from hvna.io import InputError
 from hvna.models.info import ModelInfo
 from hvna.models.saved import load_trained, save_model
-from hvna.pipeline.settings import load_study
+from hvna.pipeline.settings import Params, load_study, plan_training
+from hvna.report.cautions import describe_overall
+from hvna.training.question_only import guess_answers
 from hvna.training.settings import Plan
 from hvna.training.supervision import Supervision
 from hvna.training.train import train_model
@@ -144,3 +148,43 @@ def test_no_training_questions(questions, shards):
 def test_a_diverging_loss_stops_the_run(questions, shards):
     with pytest.raises(InputError, match="loss is not finite"):
         train(questions, shards, rate=1e30)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "count", "expected"),
+    [
+        ([], 6_000, ("mini", 8, 5e-4)),
+        ([], 400_000, ("small", 11, 1e-4)),
+        (["train.epochs=3", "mcan.size=tiny"], 6_000, ("tiny", 3, 5e-4)),
+        (["+mcan.train.rate=0.01"], 6_000, ("mini", 8, 0.01)),
+    ],
+)
+def test_the_recipe_follows_the_studys_size_but_never_overrules_a_setting(
+    overrides, count, expected
+):
+    given = [f"studies/custom.yaml:{override}" for override in overrides]
+    plan = plan_training("mcan", Params(study="custom"), load_study("custom", overrides=given))
+    plan = plan.for_questions(count)
+    assert (plan.mcan.size, plan.train.epochs, plan.train.rate) == expected
+
+
+def test_the_question_only_model_learns_words_and_is_as_blind_as_it_should_be():
+    rng = np.random.default_rng(0)
+    colours = rng.choice(["red", "blue"], 300, p=[0.7, 0.3])
+    rows = [("What colour is it?", [one]) for one in colours] + [("How many are there?", ["2"])] * 9
+    training = pd.DataFrame([*rows, ("Unanswered", [])], columns=["question", "answers"])
+    asked = pd.DataFrame({"question": ["what colour", "So how many are there", "", "unseen"]})
+    assert guess_answers(training, asked, 10) == ["red", "2", "red", "red"]
+    assert guess_answers(training, asked, 1) == ["red"] * 4
+
+
+@pytest.mark.parametrize(
+    ("right", "words"), [(80, "That beats"), (51, "does not clearly beat"), (40, "does not beat")]
+)
+def test_a_model_that_does_not_beat_the_blind_guess_is_told_so(right, words):
+    questions = pd.DataFrame({"question_id": range(100), "image_id": range(100)})
+    ours = pd.Series(np.random.default_rng(0).permutation(100) < right, dtype=float)
+    guessed = Grades(pd.Series(np.arange(100) < 50, dtype=float), {"overall": 50})
+    accuracy = against_guesses(Grades(ours, {}), guessed, questions)
+    assert accuracy["over_question_only"]["mean"] == right - 50
+    assert words in describe_overall(accuracy | {"overall": right, "questions": 100})

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, get_args
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from hvna.analysis.settings import Rules, VqaRules
 from hvna.analysis.statistics import estimate
@@ -154,10 +155,24 @@ def accuracy_interval(grades: Grades, questions: pd.DataFrame) -> dict[str, floa
     """`low` and `high` in percent, if there are enough images for an interval."""
     if grades.per_question.empty:
         return {}
-    images = questions.set_index("question_id")["image_id"][grades.per_question.index].to_numpy()
+    images = _images_of(grades, questions)
     percent = 100 * grades.per_question.to_frame()
     bounds = estimate(percent, images, ACCURACY).iloc[0][["low", "high"]]
     return {str(name): round(bound, 2) for name, bound in bounds.dropna().items()}
+
+
+def against_guesses(grades: Grades, guessed: Grades, questions: pd.DataFrame) -> dict[str, Any]:
+    """The accuracy of guesses at the same questions, and the model's lead in points."""
+    leads = 100 * (grades.per_question - guessed.per_question).to_frame()
+    lead = estimate(leads, _images_of(grades, questions), ACCURACY.of_differences()).iloc[0]
+    bounds = {
+        str(name): round(one, 2) for name, one in lead[["mean", "low", "high"]].dropna().items()
+    }
+    return {"question_only": guessed.summary["overall"], "over_question_only": bounds}
+
+
+def _images_of(grades: Grades, questions: pd.DataFrame) -> NDArray[Any]:
+    return questions.set_index("question_id")["image_id"][grades.per_question.index].to_numpy()
 
 
 def graded_answers(key: AnswerKey, grades: Grades, questions: pd.DataFrame) -> pd.DataFrame:

@@ -8,11 +8,11 @@ import pandas as pd
 from hvna.analysis.compare import Comparison, NoSharedScoreError, difference_of, score_of
 from hvna.analysis.conditions import Condition, differing, seed_of, settings_of
 from hvna.analysis.runs import Results
+from hvna.config import ADAPTER_WEIGHT, USUAL_WEIGHT
 from hvna.io import InputError, some
-from hvna.metrics import ACCURACY, MAIN_METRICS, Metric
+from hvna.metrics import ACCURACY, FAITHFULNESS, MAIN_METRICS, QUESTION_GAIN, Metric
 
-DEFAULT_METRICS = (*MAIN_METRICS, ACCURACY)
-_USUAL_WEIGHT = 25
+DEFAULT_METRICS = (*MAIN_METRICS, QUESTION_GAIN, FAITHFULNESS, ACCURACY)
 _SUPERVISION = ("model.supervision.", "model.prior.")
 _TARGET, _WEIGHT = "model.supervision.target", "model.supervision.weight"
 
@@ -39,16 +39,21 @@ _NONE = Kind("none")
 
 
 def _kind(run: Results) -> Kind:
-    model, parts, weight = run.info.model, [], float(_USUAL_WEIGHT)
+    usual = ADAPTER_WEIGHT if _is_pretrained(run) else USUAL_WEIGHT
+    model, parts, weight = run.info.model, [], usual
     assert model
     if supervised := model.supervised:
         weight = supervised.weight
-        parts.append(supervised.mode + ("" if weight == _USUAL_WEIGHT else f" x{weight:g}"))
+        parts.append(supervised.mode + ("" if weight == usual else f" x{weight:g}"))
         parts += ["extended"] if supervised.extend else []
     if model.prior:
         parts.append(f"{model.prior.source} prior")
     target = model.supervision.target if model.supervision else ""
     return Kind(" + ".join(parts), target, weight > 0) if parts else _NONE
+
+
+def _is_pretrained(run: Results) -> bool:
+    return bool(run.info.model and run.info.model.family)
 
 
 def _settings(run: Results) -> dict[str, Any]:
@@ -61,7 +66,7 @@ def _settings(run: Results) -> dict[str, Any]:
 
 def _group(runs: list[Results]) -> dict[Kind, Condition]:
     """No supervision first, and the controls last."""
-    if untrained := [run.name for run in runs if seed_of(run) is None]:
+    if untrained := [run.name for run in runs if seed_of(run) is None and not _is_pretrained(run)]:
         raise InputError(f"hvna did not train the model of {some(untrained)}. Use `hvna compare`.")
     fixed = [
         {key: value for key, value in _settings(run).items() if not key.startswith(_SUPERVISION)}
@@ -82,16 +87,20 @@ def _group(runs: list[Results]) -> dict[Kind, Condition]:
                 cause = f"but differ in {some(differences)}" if differences else "with one seed"
                 raise InputError(f"{twin.name} and {run.name} are both '{_kind(run)}', {cause}.")
         by_seed[seed] = run
-    seeds = sorted({seed for by_seed in by_kind.values() for seed in by_seed})
+    # A pretrained model that is not supervised has no seed, and stands beside every one.
+    seeds = sorted({seed for by_seed in by_kind.values() for seed in by_seed} - {None})
     for kind, by_seed in by_kind.items():
-        if missing := [seed for seed in seeds if seed not in by_seed]:
+        if None not in by_seed and (missing := [seed for seed in seeds if seed not in by_seed]):
             raise InputError(
                 f"the condition '{kind}' has no run with seed {some(missing)}. Add it."
             )
     if len(by_kind) == 1:
         raise InputError("no run was supervised. Add one with a supervision.mode or prior.source.")
     order = sorted(by_kind, key=lambda kind: (kind != _NONE, bool(kind.control)))
-    return {kind: Condition(str(kind), [by_kind[kind][seed] for seed in seeds]) for kind in order}
+    return {
+        kind: Condition(str(kind), [by_kind[kind][seed] for seed in sorted(by_kind[kind])])
+        for kind in order
+    }
 
 
 def _controlled(conditions: dict[Kind, Condition]) -> list[tuple[Kind, Kind]]:
@@ -124,12 +133,12 @@ def effects(comparison: Comparison, metrics: tuple[Metric, ...] = DEFAULT_METRIC
     if not comparison.fitted_alike:
         raise InputError("the runs were scored on different questions. Run them on one study.")
     pairs = [(kind, _NONE) for kind in conditions if kind != _NONE] + _controlled(conditions)
-    rows = []
+    rows, seeds = [], max(len(condition.runs) for condition in conditions.values())
     for metric in metrics:
         values, images = comparison.values(metric)
         if values.shape[1] < len(comparison.runs) or values.isna().all(axis=None):
             continue
-        counts = {"questions": values.iloc[:, 0].count(), "seeds": len(conditions[_NONE].runs)}
+        counts = {"questions": values.iloc[:, 0].count(), "seeds": seeds}
         for kind, condition in conditions.items():
             found = score_of(values, images, metric, condition)
             numbers = {key: found[key] for key in ("mean", "low", "high")}

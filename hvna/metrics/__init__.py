@@ -38,7 +38,9 @@ class Metric:
     """What it measures, for a reader who has not met it."""
     function: Callable[..., Floats] | None = None
     """From machine maps and gaze to each question's score; None if it needs the whole study."""
-    needs: Literal["maps", "thresholds", "fixations", "calibration", "areas", "answers"] = "maps"
+    needs: Literal[
+        "maps", "thresholds", "fixations", "calibration", "areas", "probes", "answers"
+    ] = "maps"
     higher_is_better: bool = True
     range: tuple[float, float] = (-inf, inf)
     main: bool = False
@@ -99,6 +101,18 @@ POINTING = Metric(
     sentence="How often the map is highest in one of those areas, which is the pointing game.",
     needs="areas",
     range=(0, 1),
+)
+QUESTION_GAIN = Metric(
+    name="question_gain",
+    sentence="The map's information gain, minus that of the maps of its image's other questions.",
+    needs="calibration",
+    unit="bits",
+)
+FAITHFULNESS = Metric(
+    name="faithfulness",
+    sentence="How much further the answer's probability falls without the most attended tokens "
+    "than without as many at random.",
+    needs="probes",
 )
 ACCURACY = Metric(
     name="accuracy",
@@ -182,6 +196,8 @@ METRICS = (
     ),
     AREA_SHARE,
     POINTING,
+    QUESTION_GAIN,
+    FAITHFULNESS,
     ACCURACY,
 )
 MAIN_METRICS = tuple(metric for metric in METRICS if metric.main)

@@ -75,6 +75,11 @@ def _paths(encoded: Any, decoded: Any, is_real: Tensor, said: AnswerTokens) -> A
 
 class Blip(PretrainedModel):
     SETTINGS = ("max_tokens",)
+    # The decoder's part learns from the answers alone, so the attention's loss cannot swamp it.
+    ADAPTED = (
+        r"text_encoder\..*\.(crossattention\.self\.(query|key)|(intermediate|output)\.dense)"
+        r"|text_decoder\..*\.crossattention\.self\.(query|value)"
+    )
 
     def _prepare(self) -> None:
         network, self._config = self.network, self.network.config.text_config
@@ -95,6 +100,10 @@ class Blip(PretrainedModel):
         encoding = self._encoding_of(image)
         patches = encoding["features"].to(self.network.device, self.network.dtype)  # [1, 1 + P, D]
         return EncodedImage(encoding["boxes"].numpy(), patches)
+
+    def answer_of(self, text: str) -> Answer:
+        ids = self.processor.tokenizer(text, split_special_tokens=True).input_ids[1:-1]
+        return Answer(text, (*ids[: self._generation.max_tokens], self._config.sep_token_id))
 
     def generate(self, samples: Sequence[Sample]) -> Sequence[Answer]:
         tokens, encoded = self._encode_questions(samples)

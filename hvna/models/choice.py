@@ -33,6 +33,10 @@ class ModelChoice(Settings):
         return self.origin == "training"
 
     @property
+    def can_be_adapted(self) -> bool:
+        return self.origin == "pretrained" and not self.features
+
+    @property
     def network(self) -> str | None:
         """The preset's section that has its sizes and recipe."""
         return self.name if self.origin in ("training", "checkpoint") else None
@@ -59,7 +63,7 @@ def choose_existing(name: str, setting: str) -> ModelChoice:
     if name in (*_NETWORKS, "auto"):
         raise InputError(f"{setting}: {name} names no weights. Give a folder such as data/model.")
     folder = model_folder(name)
-    if folder and (folder / RECORD).exists():
+    if folder and (folder / RECORD).exists() and not is_our_adapter(folder):
         return _choose_saved(name, read_info(folder))
     if is_user_model(name) and not folder:
         return ModelChoice(name=name, origin="user")
@@ -73,6 +77,10 @@ def choose_existing(name: str, setting: str) -> ModelChoice:
         + f"Use auto, {', '.join(_NETWORKS)}, a hub id such as Salesforce/blip-vqa-base, "
         "a model's folder, or your own as my_module:build."
     )
+
+
+def is_our_adapter(folder: Path) -> bool:
+    return (folder / RECORD).exists() and adapter_base(folder) is not None
 
 
 def _is_lxmert(name: str, folder: Path | None) -> bool:
@@ -93,8 +101,7 @@ def _choose_saved(name: str, info: ModelInfo) -> ModelChoice:
 
 def has_vision_encoder(folder: Path) -> bool:
     """Whether the model that a run recorded there has one that hvna can run on its own."""
-    choice = choose_existing(str(folder), "model.name")
-    return choice.origin == "pretrained" and not choice.features
+    return choose_existing(str(folder), "model.name").can_be_adapted
 
 
 def refuse_unused(choice: ModelChoice, supervision_mode: str, given: Collection[str]) -> None:
@@ -102,11 +109,15 @@ def refuse_unused(choice: ModelChoice, supervision_mode: str, given: Collection[
 
     `given` has those of the optional settings that are in use.
     """
-    for key, networks in (
-        ("checkpoint.path", ("mcan",)),
-        ("prior.source", ("mcan",)),
-        ("supervision.mode", _NETWORKS),
-    ):
+    only_for: dict[str, tuple[str, ...]] = dict.fromkeys(
+        ("checkpoint.path", "prior.source"), ("mcan",)
+    )
+    only_for["supervision.extend"] = _NETWORKS
+    if not choice.can_be_adapted:
+        only_for["supervision.mode"] = _NETWORKS
+    elif supervision_mode not in ("none", "finetune"):
+        raise InputError("params.yaml: supervision.mode: for this model, use none or finetune.")
+    for key, networks in only_for.items():
         if key in given and choice.network not in networks:
             raise InputError(
                 f"params.yaml: {key} is for {' and '.join(map(str.upper, networks))}, in the study "

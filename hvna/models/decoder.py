@@ -63,6 +63,7 @@ def _by_tile(pixels: dict[str, Tensor]) -> list[dict[str, Tensor]]:
 
 class Decoder(PretrainedModel):
     SETTINGS = ("instruction", "max_tokens")
+    ADAPTED = r".*(language|text)_model\.layers\.\d+\.self_attn\.[qkvo]_proj"
     IMAGE_ATTENDS_BOTH_WAYS = False
 
     def _prepare(self) -> None:
@@ -105,7 +106,6 @@ class Decoder(PretrainedModel):
             "boxes": torch.from_numpy(boxes),
         }
 
-    @torch.no_grad()
     def encode_image(self, image: InputImage) -> EncodedImage:
         encoding, device = self._encoding_of(image), self.network.device
         ids, positions = encoding["ids"].to(device), encoding["positions"].to(device)
@@ -141,14 +141,23 @@ class Decoder(PretrainedModel):
             "visual_pos_masks": is_image[None],
             "deepstack_visual_embeds": list(embedded[1:, is_image]),
         }
-        self._decoder(
-            inputs_embeds=embedded[:1],
-            position_ids=positions,
-            use_cache=False,
-            context=context,
-            **more if len(embedded) > 1 else {},
-        )
+        with self._gradients_if_learning():
+            self._decoder(
+                inputs_embeds=embedded[:1],
+                position_ids=positions,
+                use_cache=False,
+                context=context,
+                **more if len(embedded) > 1 else {},
+            )
         return context.prefix
+
+    def _gradients_if_learning(self) -> torch.set_grad_enabled:
+        """The methods need those of the answer's rows alone, but an adapter acts on every row."""
+        return torch.set_grad_enabled(self.learns and torch.is_grad_enabled())
+
+    def answer_of(self, text: str) -> Answer:
+        ids = self._prompter.answer_ids(text)[: self._generation.max_tokens]
+        return Answer(text, (*ids, int(self._ends[-1])))
 
     @torch.no_grad()
     def _prefix_of(self, image: EncodedImage) -> Prefix:
@@ -229,7 +238,6 @@ class Decoder(PretrainedModel):
             paths=AttentionPaths(layers, graph) if token_to_token else None,
         )
 
-    @torch.no_grad()
     def _read_questions(
         self, prefix: Prefix, samples: Sequence[Sample]
     ) -> tuple[list[Suffix], Tensor, shared_prefix.Context]:
@@ -238,7 +246,8 @@ class Decoder(PretrainedModel):
         rows = [torch.tensor(suffix.ids, device=prefix.ids.device) for suffix in suffixes]
         ids = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side="left")
         context = shared_prefix.Context(prefix.memory, ids[:, :0] >= 0)
-        self._feed(prefix, context, ids[:, :-1])
+        with self._gradients_if_learning():
+            self._feed(prefix, context, ids[:, :-1])
         return suffixes, ids, context
 
     def _feed(self, prefix: Prefix, context: shared_prefix.Context, ids: Tensor) -> Tensor:

@@ -134,11 +134,16 @@ FAMILIES = (
 
 
 def load_pretrained(
-    setting: str, name: str, revision: str | None, generation: GenerationSettings
+    setting: str,
+    name: str,
+    revision: str | None,
+    generation: GenerationSettings,
+    default_method: str = "",
 ) -> tuple[VQAModel, ModelInfo]:
     families = {name: family for family in FAMILIES for name in family.architectures}
     found = Pretrained.find(setting, name, families, revision)
     family = families[found.architecture]
+    family = replace(family, default_method=default_method or family.default_method)
     config = (found.base or found).load(transformers.AutoConfig)
     processor = _load_processor(found, family, config)
     max_pixels = None

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from hvna.data.features.store import Stores
 from hvna.hub import Pretrained
+from hvna.io import InputError
 from hvna.models.base import Answer, Boxes, Capabilities, InputImage, Sample, Unit, VQAModel
 from hvna.models.encodings import load_encoding
 from hvna.models.settings import GenerationSettings
@@ -28,6 +29,9 @@ class PretrainedModel(VQAModel, ABC):
     SETTINGS: ClassVar[tuple[str, ...]]
     """The keys of `GenerationSettings` that all of its kind follow."""
 
+    ADAPTED: ClassVar[str] = ""
+    """A pattern for the layers that get an adapter. Empty if its kind cannot be supervised."""
+
     def __init__(
         self,
         files: Pretrained,
@@ -41,6 +45,7 @@ class PretrainedModel(VQAModel, ABC):
         self._files, self._process, self._generation = files, process, generation
         self.encodings: Path | None = None  # a folder that has some images encoded already
         self.stores = Stores()  # the study's features, for a family that reads them
+        self.learns = False
         self._prepare()
 
     @property
@@ -60,6 +65,29 @@ class PretrainedModel(VQAModel, ABC):
     @abstractmethod
     def _prepare(self) -> None:
         """Adapt the network to how it is used here."""
+
+    def add_adapter(self, rank: int) -> Any:
+        """peft's model around `network`, in which only a new LoRA adapter is not frozen."""
+        from peft import LoraConfig, get_peft_model
+
+        name = self._files.name
+        if not self.ADAPTED or "gradients" not in self.capabilities.gives:
+            raise InputError(
+                f"{name} cannot be supervised. Use BLIP or a decoder-only family, not quantised."
+            )
+        if self._files.base:
+            raise InputError(
+                f"{name} is an adapter, and hvna adds none to another. Merge it with peft's "
+                "merge_and_unload(), and save that."
+            )
+        config = LoraConfig(r=rank, lora_alpha=rank, target_modules=self.ADAPTED)
+        adapted = get_peft_model(self.network, config, revision=self._files.revision)
+        adapted.peft_config["default"].base_model_name_or_path, self.learns = name, True
+        return adapted.eval()
+
+    def answer_of(self, text: str) -> Answer:
+        """As the model would write it."""
+        raise NotImplementedError
 
     def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
         """The costly part of `encode_image`, as tensors that can be stored, if there is one."""

@@ -35,6 +35,10 @@ class SupervisionInfo(Record):
     finetune_epochs: int
     finetune_rate: float
     questions: int
+    loss: str = "kl"
+    layers: int | str = "auto"
+    lora_rank: int | None = None
+    lora_batch_size: int | None = None
     simulated: bool = False
     left_out: dict[str, int] = Field(default_factory=dict)
 

@@ -10,12 +10,12 @@ from hvna.data.features.store import open_stores
 from hvna.hub import Pretrained
 from hvna.io import InputError, some
 from hvna.models.base import Capabilities, InputImage, VQAModel
-from hvna.models.choice import ModelChoice, choose_existing
+from hvna.models.choice import ModelChoice, choose_existing, is_our_adapter
 from hvna.models.function import as_model
 from hvna.models.generative import PretrainedModel
 from hvna.models.info import ModelInfo, read_info
 from hvna.models.openvqa import read_checkpoint
-from hvna.models.saved import load_network, load_trained
+from hvna.models.saved import load_network, load_trained, read_adapter_info
 from hvna.models.settings import CheckpointSettings, EncodingSettings, GenerationSettings
 from hvna.models.trained import TrainedModel
 from hvna.models.user_code import build_user_model
@@ -33,7 +33,14 @@ def load_chosen(
     Pretrained.require_transformers(setting, choice.name)
     from hvna.models.families import load_pretrained  # transformers is optional, and slow
 
-    return load_pretrained(setting, choice.name, choice.revision, generation)
+    if not is_our_adapter(folder := Path(choice.name).expanduser()):
+        return load_pretrained(setting, choice.name, choice.revision, generation)
+    recorded = read_adapter_info(folder).stored()
+    # Raw attention is what was supervised, and a method that divides by it would hide that.
+    model, info = load_pretrained(setting, choice.name, None, generation, default_method="raw")
+    return model, ModelInfo.model_validate(
+        info.model_dump(exclude={"base"}, exclude_unset=True) | recorded
+    )
 
 
 def open_model(
@@ -43,10 +50,11 @@ def open_model(
     info = read_info(folder)
     if info.features:
         return load_trained(folder, features), info
+    of_study = info.model_dump(include={"from_another_study", "overlap"}, exclude_unset=True)
     model, info = load_chosen(choice := choose_existing(str(folder), "model.name"), generation)
     if isinstance(model, PretrainedModel):
         model.encodings, model.stores = encodings, open_stores(features, choice.features)
-    return model, info
+    return model, info.updated(**of_study)
 
 
 def open_vision_encoder(

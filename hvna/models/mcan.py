@@ -34,6 +34,7 @@ def _size(hidden_size: int, layers: int, heads: int, **others: int) -> McanSize:
 
 SIZES = {
     "tiny": _size(64, 1, 4, embedding_size=32, feed_forward=128, reduction=64, fused=128),
+    "mini": _size(256, 2, 4, embedding_size=128, feed_forward=512, reduction=128, fused=512),
     "small": _size(512, 6, 8, embedding_size=300, feed_forward=2048, reduction=512, fused=1024),
     "large": _size(1024, 6, 8, embedding_size=300, feed_forward=4096, reduction=512, fused=2048),
 }

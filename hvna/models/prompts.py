@@ -62,5 +62,15 @@ class Prompter:
             word_of_token.append(next(touched, None))
         return Suffix(encoded.ids[first:], word_of_token)
 
+    def answer_ids(self, answer: str) -> list[int]:
+        """Its tokens where it follows a prompt, which decides whether it starts with a space."""
+        prompt, tokenizer = self.text("?")["text"], self._processor.tokenizer
+        lead = prompt[-1] if prompt[-1].isspace() else ": "
+        ids, before = (
+            tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids
+            for text in (f"A{lead}{answer.strip()}", f"A{lead.removesuffix(' ')}")
+        )
+        return list(ids[len(before) :])
+
     def _with_instruction(self, question: str) -> str:
         return "\n".join(filter(None, [question.strip(), self._instruction]))

@@ -18,7 +18,7 @@ from hvna.data.features.store import Stores, open_stores
 from hvna.data.questions import overlap
 from hvna.hub import Pretrained
 from hvna.io import InputError, replacing
-from hvna.models.choice import ModelChoice
+from hvna.models.choice import ModelChoice, is_our_adapter
 from hvna.models.info import (
     RECORD,
     ModelInfo,
@@ -36,6 +36,7 @@ from hvna.models.vocabulary import Vocabulary
 from hvna.store import Metadata, make_header, opening, read_frame, write_table
 
 _WEIGHTS, _PREDICTOR, _PRIORS = "weights.safetensors", "predictor.safetensors", "priors.parquet"
+_ADAPTER = "adapter_model.safetensors"
 
 
 def save_model(
@@ -62,6 +63,25 @@ def save_model(
         if training_images is not None:
             record["training_images"] = sorted(set(training_images))
         (scratch / RECORD).write_text(make_header("model", record))
+
+
+def save_adapter(folder: Path, info: ModelInfo, adapted: Any, images: Iterable[str]) -> None:
+    """A new folder that peft loads, with hvna's record beside its files."""
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)  # an empty model card
+    record = {
+        "about": info.stored(),
+        "checksums": {_ADAPTER: crc32((folder / _ADAPTER).read_bytes())},
+        "training_images": sorted(set(images)),
+    }
+    (folder / RECORD).write_text(make_header("model", record))
+
+
+def read_adapter_info(folder: Path) -> ModelInfo:
+    with opening(path := folder / _ADAPTER):
+        if read_record(folder)["checksums"][_ADAPTER] != crc32(path.read_bytes()):
+            raise ValueError("its checksum does not match")
+    return read_info(folder)
 
 
 def _save_weights(network: Mcan | San, path: Path) -> int:
@@ -150,6 +170,10 @@ def adopt_model(
         save_model(out, info, load_trained(folder, features), seen)
     elif choice.origin == "pretrained":
         found = Pretrained.find("model.name", choice.name, revision=choice.revision)
-        save_model(out, ModelInfo(name=choice.name, revision=found.revision))
+        info = ModelInfo(name=choice.name, revision=found.revision)
+        if is_our_adapter(folder := Path(choice.name).expanduser()):
+            shared = overlap(read_record(folder)["training_images"], evaluation)
+            info = info.updated(from_another_study=True, overlap=shared)
+        save_model(out, info)
     else:
         save_model(out, ModelInfo(name=choice.name))

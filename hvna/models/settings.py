@@ -38,8 +38,8 @@ class CheckpointSettings(Settings):
 
 
 class McanSettings(Settings):
-    size: Literal["tiny", "small", "large"] = "small"
-    """The paper's two sizes, or the demo's."""
+    size: Literal["tiny", "mini", "small", "large"] = "small"
+    """The demo's size, one for small studies, or the paper's two."""
     box_features: bool = False
     """Whether each region also gets its box and area as input."""
     dropout: Fraction = 0.1

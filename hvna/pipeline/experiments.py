@@ -26,15 +26,13 @@ _PARAMS = Path("params.yaml")
 _KEPT = Path(".dvc/tmp/hvna-settings")  # the user's files, while a series runs
 _DATA_ROOT = "data.root"  # where the data lies is this machine's affair, and no choice of a run's
 
-# The first is supervised, so that a study with nothing to supervise with fails at once.
-_CONDITIONS = (
-    ("multitask", "human"),
-    ("multitask", "centre"),
-    ("multitask", "shuffled"),
-    ("none", "human"),
-    ("finetune", "human"),
-    ("gaze_only", "human"),
-)
+_CONTROLS = {
+    **{
+        name: f"supervision.target={name}"
+        for name in ("centre", "shuffled", "edges", "other_question")
+    },
+    "weight0": "supervision.weight=0",
+}
 _THESIS_ROWS = {
     "region": ("region", "box"),
     "region-gaussian": ("region", "gaussian"),
@@ -50,7 +48,28 @@ _THESIS = (
 )
 
 
-def run_supervision(overrides: list[str], seeds: str, name: str, replace: bool) -> list[str]:
+def _conditions(is_pretrained: bool, controls: str) -> dict[str, list[str]]:
+    """The first is supervised, so that a study with nothing to supervise with fails at once."""
+    usual = list(_CONTROLS) if is_pretrained else ["centre", "shuffled"]
+    chosen = controls.replace(",", " ").split() or usual
+    if unknown := [one for one in chosen if one not in _CONTROLS]:
+        raise InputError(f"there is no control {some(unknown)}. Use {', '.join(_CONTROLS)}.")
+    first, *others = (
+        ("finetune", "none") if is_pretrained else ("multitask", "none", "finetune", "gaze_only")
+    )
+    human = {
+        mode: [f"supervision.mode={mode}", "supervision.target=human"] for mode in (first, *others)
+    }
+    return {
+        f"{first}-human": human[first],
+        **{f"{first}-{one}": [*human[first], _CONTROLS[one]] for one in chosen},
+        **{f"{mode}-human": human[mode] for mode in others},
+    }
+
+
+def run_supervision(
+    overrides: list[str], seeds: str, name: str, replace: bool, controls: str = ""
+) -> list[str]:
     """Returns the experiments' names."""
     numbers = seeds.replace(",", " ").split()
     if not numbers or not all(map(str.isdecimal, numbers)) or len(set(numbers)) < len(numbers):
@@ -61,17 +80,18 @@ def run_supervision(overrides: list[str], seeds: str, name: str, replace: bool) 
     with _committed_params(overrides) as kept:
         params, study = load_settings_here(overrides)
         _require_committed_preset(params.study, overrides)
-        model = choose_model(params.model, study.model, params.checkpoint).name
-        prefix = name or re.sub(r"[^\w.]+", "-", f"{params.study}-{model}-{params.model.feature}")
+        model = choose_model(params.model, study.model, params.checkpoint)
+        parts = f"{model.name}-{params.model.feature}"
+        if is_pretrained := model.can_be_adapted:
+            parts = Path(model.name).name
+            if params.extract.source == "auto":  # which only the supervised runs would take as raw
+                overrides = [*overrides, "extract.source=raw"]
+        prefix = name or re.sub(r"[^\w.]+", "-", f"{params.study}-{parts}")
         series = {
-            f"{prefix}-{mode}-{target}-{seed}": [
-                *overrides,
-                f"seed={seed}",
-                f"supervision.mode={mode}",
-                f"supervision.target={target}",
-            ]
+            f"{prefix}-{condition}-{seed}": [*overrides, f"seed={seed}", *settings]
             for seed in numbers
-            for mode, target in _CONDITIONS
+            for condition, settings in _conditions(is_pretrained, controls).items()
+            if not (is_pretrained and condition == "none-human" and seed != numbers[0])
         }
         _run(series, kept, replace, "Give these another NAME (--name), or")
     return list(series)
@@ -180,10 +200,13 @@ def _run(series: dict[str, list[str]], kept: list[str], replace: bool, other_way
             f"there are already experiments called {some(taken)}. {other_way} replace them with "
             "REPLACE=1 (--replace); finished stages then come from DVC's cache."
         )
+    start = read_text(_PARAMS)
     for name, overrides in series.items():
         # An earlier one goes only once the new one has run. `dvc exp run --force` would retrain.
         running = f"{name}-{uuid4().hex[:8]}" if name in taken else name
-        flags = [part for override in (*kept, *overrides) for part in ("-S", override)]
+        write_text(_PARAMS, start)  # or one run's settings would reach the next
+        settings = {_key(override): override for override in (*kept, *overrides)}
+        flags = [part for override in settings.values() for part in ("-S", override)]
         _dvc("exp", "run", "--name", running, *flags)
         if running != name:
             _dvc("exp", "remove", "--quiet", name)

@@ -15,22 +15,25 @@ from hvna.hub import model_folder
 from hvna.io import InputError, content_hash, files_under, progress, replacing, some, write_json
 from hvna.methods.settings import ExtractSettings
 from hvna.models.choice import ModelChoice, choose_model, model_files, refuse_unused
-from hvna.models.settings import EncodingSettings
+from hvna.models.settings import EncodingSettings, GenerationSettings
 from hvna.pipeline.paths import HASHES, MANIFESTS, SETTINGS
 from hvna.pipeline.settings import Params, Study, plan_holdout, plan_training, raw_folder
 from hvna.pipeline.stage import WORKSPACE, outputs_of, pipeline, stamp_inputs
-from hvna.training.settings import PriorSettings
+from hvna.training.settings import OF_ADAPTERS, PriorSettings
 
 # File times are coarse, so a file this fresh could change again without its times moving.
 _SETTLED_SECONDS = 2
-_MODEL = r"model\.json|(weights|predictor)\.safetensors|priors\.parquet"
+_MODEL = (
+    r"(model|adapter_config)\.json|(weights|predictor|adapter_model)\.safetensors|priors\.parquet"
+)
 # The names that stages give, or once gave, to the files in each of their folders.
 OUTPUTS = {
     "data/split": r"(training|supervised|teaching|evaluation|scored)\.parquet|notes\.json",
     "data/gaze": r"(maps|slices|viewer_maps)\.npz|(fixations|words|areas)\.parquet",
     "data/features": r"images\.json|index\.parquet|shard-\d+\.npz",
-    "data/targets": r"(train|finetune|priors)\.parquet",
+    "data/targets": r"(train|finetune|adapt|priors)\.parquet",
     "data/base_model": _MODEL,
+    "data/adapter": rf"{_MODEL}|curves\.csv",
     "data/model": _MODEL,
     "data/encodings": r"images\.json|[0-9a-f]{24}\.npz",
     "data/remapped": r"(machine|uniform)\.npz",
@@ -68,6 +71,8 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
     share a cache."""
     plan = plan_training(model.network, params, study) if model.network else None
     kinds, bf16 = list(model.features), params.compute.bf16
+    adapts = model.can_be_adapted and params.supervision.mode != "none"
+    generation = params.extract.model_dump(include=set(GenerationSettings.model_fields))
     return {
         "questions": {"settings": study.questions, "for_training": model.is_trained_now},
         "split": {
@@ -85,7 +90,7 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
         "convert": {"wanted": model.features, "settings": study.features},
         "targets": {
             "kinds": kinds,
-            "settings": params.supervision,
+            "settings": params.supervision.for_adapter() if adapts else params.supervision,
             "prior": PriorSettings(source=params.prior.source, path=params.prior.path),
             "gaze": study.gaze,
             "features": study.features,
@@ -93,7 +98,16 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
         "train": {"model": model, "plan": plan, "checkpoint": params.checkpoint},
         "finetune": {"plan": plan},
         "encode": {
-            "settings": params.extract.model_dump(include=set(EncodingSettings.model_fields))
+            "settings": params.extract.model_dump(include=set(EncodingSettings.model_fields)),
+            "for_supervision": adapts,
+        },
+        "adapt": (
+            {"generation": generation, "seed": params.seed, "max_steps": study.train.max_steps}
+            if adapts
+            else {"generation": None, "seed": 0, "max_steps": None}
+        ),
+        "question_only": {
+            "max_answers": plan.train.max_answers if plan and model.is_trained_now else None
         },
         "extract": {"settings": params.extract, "bf16": bf16},
         "remap": {"settings": params.remap},
@@ -116,8 +130,14 @@ def choose_for_run(params: Params, study: Study) -> ModelChoice:
         "checkpoint.path": params.checkpoint.path is not None,
         "prior.source": params.prior.source != "none",
         "supervision.mode": params.supervision.mode != "none",
+        "supervision.extend": params.supervision.extend and params.supervision.mode != "none",
     }
     refuse_unused(model, params.supervision.mode, [key for key, used in in_use.items() if used])
+    changed = params.supervision.model_dump(include=OF_ADAPTERS, exclude_defaults=True)
+    if changed and model.network and params.supervision.mode != "none":
+        raise InputError(
+            f"params.yaml: supervision.{next(iter(changed))} is for pretrained models. Restore it."
+        )
     if params.prior.path and not params.prior.path.expanduser().is_dir():
         raise InputError(f"params.yaml: prior.path: {params.prior.path} is not a folder.")
     if _is_an_output(Path(model.name).expanduser()):

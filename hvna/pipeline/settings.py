@@ -1,8 +1,9 @@
 """The two settings files: `params.yaml`, and a study's preset in `studies/`."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +18,7 @@ from hvna.io import InputError
 from hvna.maps.settings import RemapSettings, ResizeSettings
 from hvna.methods.settings import ExtractSettings
 from hvna.models.settings import CheckpointSettings, McanSettings, ModelSettings, SanSettings
+from hvna.training.recipes import FOR_LARGE, FOR_SMALL
 from hvna.training.settings import Plan, PriorSettings, SupervisionSettings, TrainSettings
 
 
@@ -74,6 +76,22 @@ class Study(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     published: dict[str, str] = Field(default_factory=dict)
     """Where to get each part of the raw data."""
+    automatic: tuple[str, ...] = ()
+    """The keys that were `auto`, such as `train.rate`. They now hold a large study's values."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_automatic(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        values, automatic = deepcopy(values), []
+        for section, usual in FOR_LARGE.items():
+            given = values.get(section)
+            for key in usual:
+                if isinstance(given, dict) and given.get(key) == "auto":
+                    given[key] = usual[key]
+                    automatic.append(f"{section}.{key}")
+        return values | {"automatic": automatic}
 
     @model_validator(mode="after")
     def _hat_needs_v1(self) -> Self:
@@ -126,6 +144,11 @@ def plan_holdout(params: Params, study: Study) -> HoldoutPlan:
 def plan_training(network: str, params: Params, study: Study) -> Plan:
     """`network` is mcan or san."""
     sizes = getattr(study, network).model_copy(update={"train": {}})
+    automatic = set(study.automatic) - {f"train.{key}" for key in getattr(study, network).train}
+    if_small = {
+        section: {key: value for key, value in values.items() if f"{section}.{key}" in automatic}
+        for section, values in FOR_SMALL[network].items()
+    }
     return Plan(
         **{network: sizes},
         train=study.recipe(network),
@@ -133,4 +156,5 @@ def plan_training(network: str, params: Params, study: Study) -> Plan:
         glove=params.model.glove,
         prior=params.prior,
         bf16=params.compute.bf16,
+        if_small={} if params.checkpoint.path else if_small,
     )

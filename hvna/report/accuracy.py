@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hvna.analysis.accuracy import accuracy_interval, grade, graded_answers
+from hvna.analysis.accuracy import accuracy_interval, against_guesses, grade, graded_answers
 from hvna.analysis.settings import Rules
 from hvna.data.question_formats import read_loose_key
 from hvna.data.questions import AnswerKey, majority
@@ -44,12 +44,18 @@ def write_grades(
     rules: Rules | None,
     questions: pd.DataFrame,
     scored: pd.DataFrame,
+    guesses: Mapping[str, str] | None = None,
     **flags: bool,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The accuracy on the predicted `questions`, and `scored` with each one's answers and grade."""
+    """The accuracy on the predicted `questions`, and `scored` with each one's answers and grade.
+
+    `guesses` are those of the model that sees no image.
+    """
     key = key.only(predictions)
     grades = grade(key, predictions, rules)
     accuracy = grades.summary | accuracy_interval(grades, questions) | flags
+    if guesses and grades.summary:
+        accuracy |= against_guesses(grades, grade(key, guesses, rules), questions)
     write_table(folder / "answers.parquet", "answers", graded_answers(key, grades, questions))
     write_json(folder / "accuracy.json", accuracy)
     return accuracy, scored.drop(columns="answers").assign(

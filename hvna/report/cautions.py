@@ -6,7 +6,7 @@ from typing import Any
 
 from hvna.analysis.run_info import FilesRead, GazeInfo, RunInfo
 from hvna.models.info import ModelInfo
-from hvna.report.text_tables import counted, listed
+from hvna.report.text_tables import counted, interval, listed
 from hvna.store import Metadata
 
 UNKNOWN_IMAGES = (
@@ -52,6 +52,7 @@ _WHY = {
     "files_not_maps": "files among the maps that are not named as one.",
     "reading_of_another_text": "questions whose words on screen were not the model's.",
     "teaching_empty_maps": "maps for supervision that are empty on the model's tokens.",
+    "teaching_questions_alone_on_their_image": "questions whose image has no other to lend a map.",
     "questions_without_edges": "questions whose image is missing or blank, for the edges only.",
     "questions_without_areas": "questions with no area of interest, for those scores only.",
     "empty_priors": "priors that are empty, and so count as flat.",
@@ -125,7 +126,23 @@ def describe_overall(accuracy: dict[str, Any]) -> str:
             " Caution: the official scorer takes answers as they are. In lower case and with no "
             f"final full stop, they would score {lower:.2f}%."
         )
-    return text
+    return text + _describe_guesses(accuracy)
+
+
+def _describe_guesses(accuracy: dict[str, Any]) -> str:
+    if not (lead := accuracy.get("over_question_only")):
+        return ""
+    blind = (
+        f"a linear model that sees only the question, which gets {accuracy['question_only']:.2f}%"
+    )
+    points = f"{lead['mean']:+z.1f} points" + (f" {interval(lead, 1)}" if "low" in lead else "")
+    if lead.get("low", 0) > 0:
+        return f" That beats {blind}, by {points.removeprefix('+')}."
+    clearly = " clearly" if lead["mean"] > 0 else ""
+    return (
+        f" Caution: the model does not{clearly} beat {blind} ({points}), so its accuracy is no "
+        "sign that it uses the image."
+    )
 
 
 def describe_cut_off(run: RunInfo) -> list[str]:

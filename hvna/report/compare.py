@@ -15,7 +15,7 @@ from hvna.analysis.compare import (
 )
 from hvna.analysis.summary import MIN_VIEWERS
 from hvna.io import InputError
-from hvna.metrics import ACCURACY, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, Metric
+from hvna.metrics import ACCURACY, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, QUESTION_GAIN, Metric
 from hvna.report.cautions import (
     UNKNOWN_IMAGES,
     describe_fitted,
@@ -254,11 +254,15 @@ def comparison_cautions(comparison: Comparison, metrics: Sequence[Metric]) -> li
 def _needs(metric: Metric) -> str:
     if metric == EXPLAINED:
         return f"it needs {MIN_IMAGES} images, with {MIN_VIEWERS} viewers a question who agree"
+    if metric == QUESTION_GAIN:
+        return "it needs several questions on an image, scored by hvna 0.6.0 or later"
     if metric.name.startswith("text_"):
         return "it needs word weights and recorded reading"
     return {
         "fixations": "it needs fixations, and maps that are not constant",
         "answers": "it needs graded answers",
+        "areas": "it needs areas of interest",
+        "probes": "it needs probe.faithfulness=true",
         "calibration": "it needs gaze on three or more images"
         + " and their files" * (metric != INFORMATION_GAIN),
     }.get(metric.needs, "the maps are empty or constant")

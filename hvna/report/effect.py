@@ -5,18 +5,27 @@ from typing import Any
 
 from hvna.analysis.compare import Comparison
 from hvna.analysis.effect import DEFAULT_METRICS, Kind, effects
-from hvna.metrics import ACCURACY, INFORMATION_GAIN, Metric, metric_named
+from hvna.metrics import (
+    ACCURACY,
+    FAITHFULNESS,
+    INFORMATION_GAIN,
+    QUESTION_GAIN,
+    Metric,
+    metric_named,
+)
 from hvna.report.compare import comparison_cautions, describe_lacking, explaining_lack
 from hvna.report.methods import describe_blur, describe_model, name_gaze
 from hvna.report.text_tables import Format, Table, as_csv, counted, interval, listed
 from hvna.report.verdict import TINY, dissent, standing
 
+_IN_SENTENCES = (INFORMATION_GAIN, QUESTION_GAIN, FAITHFULNESS, ACCURACY)
+
 
 def describe_effects(
     comparison: Comparison, form: Format, metrics: tuple[Metric, ...] = DEFAULT_METRICS
 ) -> str:
-    # The sentences rest on these two, whatever the table shows.
-    needed = tuple(dict.fromkeys((*metrics, INFORMATION_GAIN, ACCURACY)))
+    # The sentences rest on these, whatever the table shows.
+    needed = tuple(dict.fromkeys((*metrics, *_IN_SENTENCES)))
     with explaining_lack(comparison, needed):
         table = effects(comparison, needed)
     shown = [metric for metric in metrics if metric.name in set(table["metric"])]
@@ -68,23 +77,40 @@ def _sentences(by_pair: dict[Any, dict[str, Any]], gaze: str) -> list[str]:
         f"{kind.method}{f' with {gaze}' if kind.target else ''}: "
         + "; ".join(f"against {name}, it {_changes(scores)}" for name, scores in others.items())
         + ("." if len(others) > 1 else ". It has no control, so any maps might have done as much.")
+        + _what_it_learnt(others)
         for kind, others in against.items()
     ]
 
 
+def _what_it_learnt(against: dict[str, Any]) -> str:
+    """A gain may come from learning where people look on such images, whatever is asked."""
+    scores = against["no supervision"]
+    if not (_standing(scores, INFORMATION_GAIN) > 0 and QUESTION_GAIN.name in scores):
+        return ""
+    row, control = scores[QUESTION_GAIN.name], against.get("the other_question control")
+    change = f"question gain {_number(row, QUESTION_GAIN)} against no supervision"
+    follows = _standing(scores, QUESTION_GAIN) > 0 and row["mean"] >= TINY
+    if follows and (control is None or _standing(control, INFORMATION_GAIN) > 0):
+        return f" Its maps also follow the question more than they did ({change})."
+    return (
+        " It learnt where people look on such images, but there is no clear sign that it learnt "
+        f"what the question asks for ({change})."
+    )
+
+
+def _standing(scores: dict[str, Any], metric: Metric) -> int:
+    row = scores.get(metric.name)
+    return standing(metric, row["mean"], row["low"], row["high"], row["p"]) if row else 0
+
+
 def _changes(scores: dict[str, Any]) -> str:
-    standings = {
-        metric: standing(
-            metric, *(scores[metric.name][key] for key in ("mean", "low", "high", "p"))
-        )
-        for metric in map(metric_named, scores)
-    }
+    standings = {metric: _standing(scores, metric) for metric in map(metric_named, scores)}
     parts = [] if INFORMATION_GAIN in standings else ["has no information gain to judge it by"]
-    for metric in filter(standings.__contains__, (INFORMATION_GAIN, ACCURACY)):
+    for metric in filter(standings.__contains__, (INFORMATION_GAIN, FAITHFULNESS, ACCURACY)):
         row, side = scores[metric.name], standings[metric]
         verb = {1: "raised", -1: "lowered", 0: "did not clearly change"}[side]
         is_tiny = side and metric == INFORMATION_GAIN and abs(row["mean"]) < TINY
         amount = " by a tiny amount" if is_tiny else ""
         parts.append(f"{verb} {metric.title}{amount} ({_number(row, metric)})")
     though = f", though it is {text}" if (text := dissent(standings)) else ""
-    return " and ".join(parts) + though
+    return listed(parts) + though

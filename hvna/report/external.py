@@ -116,7 +116,7 @@ def _grade(
     left_out["predictions_not_graded"] = len(predictions.keys() - given.keys())
     left_out["questions_without_prediction"] = len(given.keys() - predictions.keys())
     flags = {"tidied_as_llava": True} if submission.is_llava else {}
-    return write_grades(out, key, predictions, answers.rules, questions, scored, **flags)
+    return write_grades(out, key, predictions, answers.rules, questions, scored, None, **flags)
 
 
 def read_evidence(inputs: Inputs) -> tuple[Evidence, Metadata, dict[str, int]]:

@@ -6,11 +6,17 @@ from hvna.maps.store import GRID
 from hvna.metrics import MIN_IMAGES
 from hvna.models.info import ModelInfo, PriorInfo, SupervisionInfo, TrainingLength
 from hvna.report.text_tables import counted, listed
+from hvna.training.settings import ADAPTER_RATE
 
 _MODES = {
     "multitask": "in batches that alternated with the plain ones",
     "finetune": "by fine-tuning",
     "gaze_only": "as its only training",
+}
+_LOSSES = {
+    "kl": "KL",
+    "paired": "KL and a logistic loss on matching an image's questions to their maps, at",
+    "chartgaze": "ChartGaze's loss at",
 }
 _CONTROLS = {
     "predicts_gaze": "its own maps of other images",
@@ -139,7 +145,15 @@ def _model(model: ModelInfo, extract: ExtractInfo) -> list[str]:
         name += f", a LoRA adapter merged into {model.base.title},"
     instruction = f", with the instruction “{extract.instruction}”" if extract.instruction else ""
     images = f", on images of up to {model.max_pixels:,} pixels" if model.max_pixels else ""
-    return [f"{name} answered greedily in {model.dtype}{images}{instruction}."]
+    sentences = [f"{name} answered greedily in {model.dtype}{images}{instruction}."]
+    if supervised := model.supervised:
+        where = " in another study" if model.from_another_study else ""
+        sentences.append(
+            f"A LoRA adapter of rank {supervised.lora_rank} had been trained{where} with Adam "
+            f"(batches of {supervised.lora_batch_size}, seed {model.seed}) on the answers."
+        )
+        sentences.append(_supervision(supervised, model))
+    return sentences
 
 
 def _network(model: ModelInfo, features: str) -> list[str]:
@@ -178,16 +192,21 @@ def _supervision(supervision: SupervisionInfo, model: ModelInfo) -> str:
     if supervision.mode == "finetune":
         max_steps = model.train.max_steps if model.train else None
         how += f" for {_length(model.finetuned, supervision.finetune_epochs, max_steps)}"
-        how += f" at {supervision.finetune_rate:g} times the learning rate"
+        if model.family:
+            how += f" from a learning rate of {ADAPTER_RATE * supervision.finetune_rate:g}"
+        else:
+            how += f" at {supervision.finetune_rate:g} times the learning rate"
     if not supervision.weight:
         return (
             f"As a control, it learnt the answers of {supervision.questions:,} questions that "
             f"have gaze {how}, with no loss on its attention."
         )
     extended = ", and a predictor's for the other questions," if supervision.extend else ""
+    loss = _LOSSES[supervision.loss]
+    first = f" on its first {supervision.layers} layers" if supervision.layers != "auto" else ""
     return (
         f"Its attention was supervised with {supervision.questions:,} {_targets(supervision)}"
-        f"{extended} {how}, with KL weight {supervision.weight:g}."
+        f"{extended} {how}, with {loss} weight {supervision.weight:g}{first}."
     )
 
 

@@ -11,17 +11,20 @@ from hvna.analysis.choosing import pick_head
 from hvna.analysis.evaluation import Scores
 from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import RunMaps
+from hvna.analysis.scoring import PAIRED
 from hvna.analysis.summary import break_down, summarise, summarise_removal
 from hvna.io import InputError, write_json, write_text
 from hvna.metrics import (
     ACCURACY,
     AREA_SHARE,
     BEYOND_EDGES,
+    FAITHFULNESS,
     INFORMATION_GAIN,
     IOU,
     MAIN_METRICS,
     PER_QUESTION,
     POINTING,
+    QUESTION_GAIN,
     Metric,
 )
 from hvna.report.cautions import (
@@ -87,6 +90,10 @@ def write_results(
     text = "\n".join(lines).rstrip()
     columns = ["_".join(column).removeprefix("image_") for column in scores.blocks.columns]
     per_question = scores.questions.join(scores.blocks.set_axis(columns, axis=1))
+    if (column := ("swapped_question", PAIRED)) in scores.blocks:
+        per_question[QUESTION_GAIN.name] = scores.blocks[column]
+    if probes is not None and "random" in probes:
+        per_question[FAITHFULNESS.name] = probes["model"] - probes["random"]
     labels = {"simulated_gaze": simulated} | ({"fitted_readout": True} if run.is_fitted else {})
     per_question = per_question.assign(**labels)
     texts = {"verdict.txt": text + "\n"}
@@ -130,7 +137,7 @@ def _completed(run: RunInfo, accuracy: dict[str, Any] | None) -> RunInfo:
 def _of_answers(run: RunInfo, accuracy: dict[str, Any] | None) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
     if accuracy:
-        kept = ("overall", "questions", "rules")
+        kept = ("overall", "question_only", "questions", "rules")
         metrics["accuracy"] = {key: accuracy[key] for key in kept if key in accuracy}
     if run.answers_cut_off:
         metrics["answers_cut_off"] = run.answers_cut_off

@@ -55,7 +55,7 @@ def dissent(standings: dict[Metric, int]) -> str:
             metric.name
             for metric, found in standings.items()
             if found == side != standings[INFORMATION_GAIN]
-            and metric.needs not in ("calibration", "answers")
+            and metric.needs not in ("calibration", "probes", "answers")
             and not metric.name.startswith("text_")
         ]
         for word, side in (("better", 1), ("worse", -1))

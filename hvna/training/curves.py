@@ -15,11 +15,11 @@ class Epoch:
     rate: float  # the learning rate, under its column's name
     loss: float  # of the answers, per question
     accuracy: float  # percent, on the evaluated questions; NaN if they have no answers
-    kl: float  # per supervised question; NaN if there are none
+    kl: float  # the loss on attention, per supervised question; NaN if there are none
     steps: int  # since this training or fine-tuning began
 
     def describe(self) -> str:
-        parts = {"loss {:.3f}": self.loss, "KL {:.3f}": self.kl}
+        parts = {"loss {:.3f}": self.loss, "attention loss {:.3f}": self.kl}
         parts["validation accuracy {:.2f}%"] = self.accuracy
         return ", ".join(text.format(x) for text, x in parts.items() if not math.isnan(x))
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hvna.compute import to_device
 from hvna.data.questions import majority, soft_scores
+from hvna.models.base import Answer
 from hvna.models.mcan import Mcan
 from hvna.models.packed import Batch
 from hvna.models.trained import TrainedModel, predict_attention
@@ -25,6 +28,15 @@ class Targets:
     tokens: Tensor | None = None  # [T]
     words: Tensor | None = None  # [W]
     attention_weight: float = 1.0
+    # For a model that writes its answers, and whose tokens are known only once it has the image.
+    written: Sequence[Answer] | None = None
+    maps: NDArray[np.float32] | None = None  # [B, S, S]
+
+    @property
+    def given(self) -> tuple[bool, bool]:
+        """Whether it has answers, and whether attention."""
+        is_written = self.written is not None
+        return is_written or self.answers is not None, is_written or self.tokens is not None
 
 
 @dataclass(frozen=True)
@@ -38,12 +50,19 @@ class AnswerDataset:
         size = min(size, len(self.questions))
         per_pass = len(self.questions) // size
         for turn in count(1 + skipped // per_pass):
-            order = np.random.default_rng([*seed, turn]).permutation(len(self.questions))
+            order = self.order([*seed, turn])
             for number in range(max(0, skipped - (turn - 1) * per_pass), per_pass):
                 yield self.questions.take(order[number * size : (number + 1) * size])
 
+    def order(self, seed: Sequence[int]) -> NDArray[np.intp]:
+        return np.random.default_rng(seed).permutation(len(self.questions))
+
+    def share(self, whole: pd.DataFrame, rank: int, size: int) -> pd.DataFrame:
+        """One process's part of a batch."""
+        return whole[rank::size]
+
     def targets(
-        self, model: TrainedModel, asked: pd.DataFrame, batch: Batch, settings: TrainSettings
+        self, model: Any, asked: pd.DataFrame, batch: Any, settings: TrainSettings
     ) -> Targets:
         return Targets(_answer_scores(model, asked, settings))
 

@@ -12,9 +12,12 @@ from pydantic import (
     model_validator,
 )
 
-from hvna.config import Holdout, Seed, Settings
+from hvna.config import ADAPTER_WEIGHT, USUAL_WEIGHT, Holdout, Seed, Settings
 from hvna.models.settings import Fraction, Loss, McanSettings, SanSettings
 from hvna.store import Metadata
+from hvna.training.recipes import SMALL_BELOW, Sections
+
+ADAPTER_RATE = 0.01  # a pretrained model's learning rate, before `supervision.finetune_rate`
 
 
 class TrainSettings(Settings):
@@ -51,26 +54,51 @@ class TrainSettings(Settings):
 class SupervisionSettings(Settings):
     mode: Literal["none", "multitask", "finetune", "gaze_only"] = "none"
     """Whether supervised batches alternate with plain ones, follow them, or are the only ones."""
-    target: Literal["human", "centre", "shuffled"] = "human"
+    target: Literal["human", "centre", "shuffled", "edges", "other_question"] = "human"
     """The maps that supervise: people's, or a control's."""
-    weight: NonNegativeFloat = 25.0
-    """Of the KL term."""
+    weight: NonNegativeFloat | Literal["auto"] = "auto"
+    """Of the loss on attention. `auto` is 25, or 5 for a pretrained model."""
     extend: bool = False
     """Whether a predictor gives maps to the training questions that have none."""
-    finetune_epochs: PositiveInt = 5
-    """Passes over the maps when fine-tuning."""
+    finetune_epochs: PositiveInt | Literal["auto"] = "auto"
+    """Passes over the maps when fine-tuning. `auto` is 5, or 2 for a pretrained model."""
     finetune_rate: PositiveFloat = 0.2
     """The factor on the learning rate when fine-tuning."""
+    loss: Literal["paired", "kl", "chartgaze"] = "paired"
+    """On a pretrained model's attention."""
+    layers: PositiveInt | Literal["auto"] = "auto"
+    """How many of its first layers that loss reads. `auto` is all, or 10 for `chartgaze`."""
+    lora_rank: PositiveInt = 16
+    """Of its adapter."""
+    lora_batch_size: PositiveInt = 4
+    """Questions a step of its adapter, over all processes."""
     holdout: Holdout | Literal["auto"] = "auto"
     """The gaze that is kept for scoring: a share of images, a number of questions, or None."""
     holdout_seed: Seed = 0
     """Decides which images are held out."""
+
+    @property
+    def epochs(self) -> int:
+        return 5 if self.finetune_epochs == "auto" else self.finetune_epochs
+
+    @property
+    def attention_weight(self) -> float:
+        return USUAL_WEIGHT if self.weight == "auto" else self.weight
+
+    def for_adapter(self) -> Self:
+        usual = {"finetune_epochs": 2, "weight": ADAPTER_WEIGHT}
+        return self.model_copy(
+            update={key: usual[key] for key in usual if getattr(self, key) == "auto"}
+        )
 
     @model_validator(mode="after")
     def _gaze_only_has_no_other_questions(self) -> Self:
         if self.extend and self.mode == "gaze_only":
             raise ValueError("gaze_only uses only the questions that have maps. Set extend=false.")
         return self
+
+
+OF_ADAPTERS = {"loss", "layers", "lora_rank", "lora_batch_size"}
 
 
 class PriorSettings(Settings):
@@ -113,6 +141,15 @@ class Plan(Settings):
     """As in params.yaml."""
     bf16: bool = False
     """As `compute.bf16`."""
+    if_small: Sections = Field(default_factory=dict)
+    """What is different for a small study, by section."""
+
+    def for_questions(self, count: int) -> Self:
+        """For a study with this many training questions."""
+        values = self.model_dump(exclude={"if_small"})
+        for section, changes in self.if_small.items() if count < SMALL_BELOW else ():
+            values[section] |= changes
+        return self.model_validate(values)
 
     @property
     def network(self) -> McanSettings | SanSettings:
@@ -120,7 +157,9 @@ class Plan(Settings):
 
     def describe(self, prior_files: Metadata) -> Metadata:
         """What the model records, which is no path of this machine."""
-        described = self.model_dump(mode="json", exclude={"prior"}, exclude_none=True)
+        described = self.model_dump(mode="json", exclude={"prior", "if_small"}, exclude_none=True)
+        if self.san:  # of which one may be None
+            described["san"] = self.san.model_dump(mode="json")
         described["glove"] = self.glove.name if self.glove else None
         if self.prior.source != "none":
             described["prior"] = self.prior.model_dump(mode="json", exclude={"path"}) | prior_files

@@ -3,8 +3,10 @@
 Priors are `by_question/` or `by_image/` maps, and `words/<question id>.npy`.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +14,15 @@ from numpy.typing import NDArray
 
 from hvna.analysis.baselines import centre_map, swap_between_images
 from hvna.analysis.words import dwell_per_word
+from hvna.data.edges import edge_maps
 from hvna.data.features.store import Stores
 from hvna.data.gaze.map_files import MapFolder, read_map, read_npy
 from hvna.data.gaze.source import Gaze
-from hvna.data.images import image_id_of, match_images
+from hvna.data.images import find_image_files, image_id_of, match_images
 from hvna.io import InputError, find_files, progress, some
-from hvna.maps.render import token_density
+from hvna.maps.render import Floats, token_density
 from hvna.maps.resize import resize
-from hvna.maps.store import Maps
+from hvna.maps.store import MapArray, Maps
 from hvna.metrics.maps import cc
 from hvna.store import Metadata
 
@@ -31,28 +34,36 @@ _SAME_MAP = 0.995
 Floats32 = NDArray[np.float32]
 
 
+def pooled_on(one: Floats32, boxes: Floats) -> Floats32:
+    """A map's mean density over each box; summing to 1 or all zero."""
+    density = token_density(one, boxes)
+    return np.asarray(density / (density.sum() or 1), np.float32)
+
+
 def on_tokens(
     maps: Iterable[Floats32], image_ids: "pd.Series[str]", stores: Stores
 ) -> list[Floats32]:
-    """Each map's mean density over its image's regions, then cells; summing to 1 or all zero."""
+    """Each map on its image's regions, then cells. With no `stores`, on the map's own cells."""
+    if not stores:
+        return [np.asarray(one / (one.sum() or 1), np.float32).ravel() for one in maps]
     for store in stores.values():
         store.require(image_ids.unique())
     kinds = [stores[kind] for kind in ("region", "grid") if kind in stores]
-    pooled = []
-    for image_id, one in progress(zip(image_ids, maps, strict=True), "Pooling", len(image_ids)):
-        density = token_density(
-            one, np.concatenate([store.of_image(image_id).boxes for store in kinds])
-        )
-        pooled.append((density / (density.sum() or 1)).astype(np.float32))
-    return pooled
+    return [
+        pooled_on(one, np.concatenate([store.of_image(image_id).boxes for store in kinds]))
+        for image_id, one in progress(zip(image_ids, maps, strict=True), "Pooling", len(image_ids))
+    ]
 
 
 def make_targets(
-    questions: pd.DataFrame, gaze: Gaze, stores: Stores, target: str
+    questions: pd.DataFrame, gaze: Gaze, stores: Stores, target: str, images: Path = Path()
 ) -> tuple[pd.DataFrame, Metadata]:
-    """The usable `questions` with their `tokens` and `words`. `gaze` is in the same order."""
+    """The usable `questions` with their `tokens` and `words`. `gaze` is in the same order.
+
+    A model with no `stores` is a pretrained one, which needs no answers as it has its own.
+    """
     maps = gaze.maps.values
-    answered = questions["answers"].map(len).to_numpy() > 0
+    answered = (questions["answers"].map(len).to_numpy() > 0) | (not stores)
     human = on_tokens(maps, questions["image_id"], stores)
     # The human map decides, so that a control supervises the same questions.
     seen = np.array([weights.any() for weights in human])
@@ -63,20 +74,46 @@ def make_targets(
             "map that is not empty. Check the study's gaze and answers."
         )
     usable, tokens = questions.iloc[rows], [human[row] for row in rows]
-    if target == "centre":
-        centre = centre_map(maps.shape[1]).astype(np.float32)
-        tokens = on_tokens([centre] * len(rows), usable["image_id"], stores)
-    elif target == "shuffled":
-        donors = rows[_from_other_images(usable["image_id"].to_numpy())]
-        tokens = on_tokens((maps[row] for row in donors), usable["image_id"], stores)
+    if target != "human":
+        control = _control_maps(target, maps, rows, usable["image_id"].to_numpy(), images)
+        tokens = on_tokens(control, usable["image_id"], stores)
     words = dwell_per_word(usable, gaze.words if target == "human" else None)
     table = usable.reset_index(drop=True).join(pd.DataFrame({"tokens": tokens, "words": words}))
     table = table[[weights.any() for weights in tokens]].reset_index(drop=True)
-    left_out = {
-        "empty_maps": int((~seen).sum()) + len(usable) - len(table),
-        "questions_without_answer": int((seen & ~answered).sum()),
-    }
-    return table, {"simulated": gaze.maps.metadata.get("simulated", False), "left_out": left_out}
+    lacking = "questions_alone_on_their_image" if target == "other_question" else "empty_maps"
+    left_out = Counter(
+        empty_maps=int((~seen).sum()), questions_without_answer=int((seen & ~answered).sum())
+    )
+    left_out[lacking] += len(usable) - len(table)
+    simulated = gaze.maps.metadata.get("simulated", False)
+    return table, {"simulated": simulated, "left_out": dict(left_out)}
+
+
+def _control_maps(
+    target: str, maps: MapArray, rows: NDArray[np.intp], image_ids: NDArray[Any], folder: Path
+) -> Iterable[Floats32]:
+    """For these `rows` of the human `maps`, which are of these images."""
+    if target == "centre":
+        return [centre_map(maps.shape[1]).astype(np.float32)] * len(rows)
+    if target == "shuffled":
+        return (maps[row] for row in rows[_from_other_images(image_ids)])
+    if target == "edges":
+        files = find_image_files(folder, image_ids)
+        edges = edge_maps(files, image_ids)
+        if (missing := set(image_ids) - files.keys()) or edges is None:
+            raise InputError(
+                f"supervision.target=edges needs image {some(sorted(missing))} in {folder}. Add it."
+            )
+        return edges(slice(None))
+    donors = np.arange(len(rows))
+    for places in pd.Series(image_ids).groupby(image_ids).indices.values():
+        donors[places] = np.roll(places, 1)
+    if not (has_other := donors != np.arange(len(rows))).any():
+        raise InputError(
+            "supervision.target=other_question needs gaze for two questions on one image. Use "
+            "another control."
+        )
+    return (maps[row] * is_other for row, is_other in zip(rows[donors], has_other, strict=True))
 
 
 def _from_other_images(images: NDArray[np.object_]) -> NDArray[np.intp]:

@@ -92,7 +92,7 @@ def finetune(
         offered = _learnable(_with_answers(offered), model.vocabulary, plan.train)
         predictor = _train_predictor(model.vocabulary, model.stores, plan, supervision, checkpoints)
     learning_rate = plan.train.rate * given.finetune_rate
-    settings = _constant_rate(plan.train, learning_rate, given.finetune_epochs)
+    settings = _constant_rate(plan.train, learning_rate, given.epochs)
     dataset = _supervised(offered, supervision, predictor)
     return Fit(model, [dataset], validation, settings, plan.seed, len(dataset.questions)).run(
         checkpoints
@@ -129,11 +129,11 @@ def _supervised(
     settings, supervised = supervision.settings, supervision.targets
     say(f"Supervision: {settings.mode}, with {len(supervised):,} {settings.target} maps.")
     if not settings.extend:
-        return SupervisedDataset(supervised, settings.weight)
+        return SupervisedDataset(supervised, settings.attention_weight)
     others = training[~training["question_id"].isin(supervised["question_id"])]
     say(f"The predictor gives the maps of {len(others):,} more questions.")
     everything = pd.concat([supervised, others], ignore_index=True)
-    return SupervisedDataset(everything, settings.weight, predictor)
+    return SupervisedDataset(everything, settings.attention_weight, predictor)
 
 
 def _train_predictor(

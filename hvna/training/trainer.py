@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -37,8 +37,6 @@ from hvna.training.settings import TrainSettings
 _DECAY = 0.2
 # Steps between pauses. Only then is the loss read, which makes a GPU wait, or the state saved.
 _STRETCH = 25
-
-T = TypeVar("T")
 
 
 def learning_rate_at(settings: TrainSettings, questions: int, epoch: int, step: int) -> float:
@@ -85,17 +83,24 @@ class _Objective(nn.Module):
 
 
 class Trainer:
-    """`partly_used` says that the losses do not reach every weight."""
+    """`partly_used` says that the losses do not reach every weight.
+
+    An `objective` goes from a batch and its targets to two losses, in place of `losses`.
+    """
 
     def __init__(
-        self, network: nn.Module, settings: TrainSettings, partly_used: bool = False
+        self,
+        network: nn.Module,
+        settings: TrainSettings,
+        partly_used: bool = False,
+        objective: nn.Module | None = None,
     ) -> None:
         self.network, self._settings = network, settings
         self._weights = list(network.parameters())
         self.optimiser = torch.optim.Adam(
             self._weights, settings.rate, settings.betas, 1e-9, fused=True
         )
-        self._objective: nn.Module = _Objective(network, settings.loss)
+        self._objective: nn.Module = objective or _Objective(network, settings.loss)
         if options().compile:
             compile_token_layers(network)
         if compute.size() > 1:
@@ -155,6 +160,20 @@ def load_state(path: Path, trainer: Trainer) -> Progress:
     return msgspec.convert(state["progress"], Progress)
 
 
+class Learner(Protocol):
+    """A model as the trainer sees it. Its `network` holds the weights that learn."""
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def require_features(self, questions: pd.DataFrame) -> None: ...
+
+    def batch(self, questions: pd.DataFrame) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Fit:
     """Each step takes a batch of each dataset in turn.
@@ -162,12 +181,13 @@ class Fit:
     The last epoch's weights are kept: choosing the best would tune on the scored questions.
     """
 
-    model: TrainedModel
+    model: Learner
     datasets: Sequence[AnswerDataset]
     validation: pd.DataFrame
     settings: TrainSettings
     seed: int
     epoch_questions: int
+    objective: nn.Module | None = None
 
     def run(
         self, checkpoints: CheckpointFolder | None, name: str = "model", report_every: int = 1
@@ -176,7 +196,8 @@ class Fit:
         for questions in (*(dataset.questions for dataset in self.datasets), self.validation):
             self.model.require_features(questions)
         partly_used = isinstance(self.datasets[0], AttentionDataset)
-        trainer, done = Trainer(self.model.network, self.settings, partly_used), Progress()
+        trainer = Trainer(self.model.network, self.settings, partly_used, self.objective)
+        done = Progress()
         steps = max(1, self.epoch_questions // self.settings.batch_size)
         last = min(steps * self.settings.epochs, self.settings.max_steps or math.inf)
         if checkpoints and (path := checkpoints.folder / f"{name}.pt").exists():
@@ -214,7 +235,9 @@ class Fit:
             for dataset, stream in zip(self.datasets, streams, strict=True):
                 if len(whole := next(stream)) < compute.size():
                     raise InputError(f"a batch of {len(whole)} is too few for compute.processes.")
-                batch = self.model.batch(asked := whole[compute.rank() :: compute.size()])
+                batch = self.model.batch(
+                    asked := dataset.share(whole, compute.rank(), compute.size())
+                )
                 yield batch, dataset.targets(self.model, asked, batch, self.settings), len(whole)
 
     def _train(
@@ -236,19 +259,22 @@ class Fit:
             for _ in self.datasets:
                 batch, targets, whole = next(batches)
                 losses += trainer.step(batch, targets, learning_rate, whole)
-                counts += whole * np.array(
-                    [targets.answers is not None, targets.tokens is not None]
-                )
+                counts += whole * np.array(targets.given)
         sums = np.add(done.sums, [*compute.total(losses).tolist(), *counts])
         if not np.isfinite(sums).all():
             raise InputError(
-                f"the loss is not finite by step {end}. Lower train.rate in the preset."
+                f"the loss is not finite by step {end}. Lower train.rate in the preset, or "
+                "supervision.finetune_rate."
             )
         done.step, done.sums = end, sums.tolist()
 
     def _end_epoch(self, done: Progress, epoch: int) -> None:
         asked = self.validation[compute.rank() :: compute.size()]
-        answers = progress(generate_answers(self.model, asked, {}), "Validating", len(asked))
+        # A pretrained model is too slow to validate after each epoch.
+        found = (
+            generate_answers(self.model, asked, {}) if isinstance(self.model, TrainedModel) else ()
+        )
+        answers = progress(found, "Validating", len(asked))
         scores = answer_scores((answer.text for answer in answers), asked["answers"])
         graded = torch.tensor(
             [np.nansum(scores), np.isfinite(scores).sum()], device=self.model.device

@@ -47,7 +47,7 @@ _BREAKDOWNS = {
 _CURVES = {
     "loss": "answer loss",
     "accuracy": "validation accuracy (%)",
-    "kl": "KL on supervised maps",
+    "kl": "loss on supervised maps",
 }
 _MAX_GROUPS = 70  # VQA has 65 question types
 
