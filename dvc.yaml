@@ -29,7 +29,9 @@ stages:
       - params.yaml:
       - studies/${study}.yaml:
     outs:
-      - data/manifests
+      # Kept, for a colleague who has pulled the results without the raw data.
+      - data/manifests:
+          persist: true
       - data/settings
 
   questions:

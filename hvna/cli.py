@@ -44,6 +44,22 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
+def download(
+    study: Literal["interiors", "taskvis"],
+    mirror: Annotated[
+        str, typer.Option(metavar="URL", help="In place of https://raw.githubusercontent.com.")
+    ] = "",
+) -> None:
+    """Fetch a real eye-tracking study from its authors, into this folder's raw data."""
+    from hvna.data.public import download as public
+    from hvna.pipeline.settings import load_settings_here, raw_folder
+
+    with exit_on_error():
+        folder = raw_folder(*load_settings_here([f"study={study}"]))
+        public.download(study, folder, mirror or public.HOST)
+
+
+@app.command()
 def worker() -> None:
     """On each further machine, in the study's shared folder: take part in the first one's runs."""
     with exit_on_error():

@@ -28,7 +28,7 @@ from hvna.store import Metadata, read_frame, read_table
 
 
 def main(
-    workspace: Workspace, study: str, settings: ScoreSettings, grading: AccuracySettings
+    workspace: Workspace, study: str, note: str, settings: ScoreSettings, grading: AccuracySettings
 ) -> None:
     table, of_answers = read_table(PREDICTIONS, "predictions")
     predictions, key = dict(table.to_pandas().to_numpy().tolist()), AnswerKey.load(ANSWER_KEY)
@@ -42,7 +42,7 @@ def main(
     left_out = split["left_out"] | {"questions_not_answered": len(evaluation) - len(predictions)}
     if accuracy:
         left_out["predictions_not_graded"] = len(predictions) - accuracy["questions"]
-    run = RunInfo(study=study).updated(
+    run = RunInfo(study=study, note=note).updated(
         answers_cut_off=of_answers.pop("cut_off"),
         **of_answers,
         attention_hash=content_hash(ATTENTION),

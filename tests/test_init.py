@@ -51,7 +51,7 @@ def test_an_older_study_is_told_to_upgrade_and_keeps_its_settings(tmp_path, monk
     assert (values["remap"]["sigma"], values["remap"]["size"], values["supervision"]["weight"]) == (
         3,
         112,
-        25,
+        "auto",
     )
 
 

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
+import hvna as library
 from hvna import metrics, notebook
 from hvna.report.drawing import masked
-from hvna.report.page.gallery import choose
-from tests.helpers import hvna, prepare_study, run_stages
+from hvna.report.page import gallery
+from tests.helpers import blobs, hvna, prepare_study, run_stages
 
 ODD = "=1+1 <script>window.ran=1</script> {{ 7*7 }} $x_1$ 犬は何色ですか"
 
@@ -49,11 +51,15 @@ def visit(browser, tmp_path):
     trouble = []
 
     def opened(path, width=1200):
-        page = browser.new_page(offline=True, viewport={"width": width, "height": 800})
+        height = 800 if width > 600 else 640
+        page = browser.new_page(offline=True, viewport={"width": width, "height": height})
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.on(
-            "request", lambda sent: sent.url.endswith("/alone.html") or trouble.append(sent.url)
+            "request",
+            lambda sent: (
+                sent.url.endswith(("/alone.html", "/away.html")) or trouble.append(sent.url)
+            ),
         )
         page.goto(Path(shutil.copy(path, tmp_path / "alone.html")).as_uri())
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
@@ -76,9 +82,10 @@ def test_search_sort_and_filters(run, visit):
     gains, printed = scores["information_gain"], (run / "reports/verdict.txt").read_text()
     assert f"\n{page.inner_text('h1')}\n" in printed
     assert f"{gains.mean():+z.3f} bits" in page.inner_text(".verdicts")
-    assert shown(page) == gains.sort_values(ascending=False, kind="stable").index.tolist()
-    page.select_option("#sort", label="jsd, lowest first")
-    assert scores["jsd"][shown(page)].is_monotonic_increasing
+    assert sorted(order := shown(page)) == sorted(gains.index)
+    assert gains[order].diff().max() < 1e-4
+    page.select_option("#sort", label="Closest to the gaze first, by jsd")
+    assert scores["jsd"][shown(page)].diff().min() > -1e-4
     page.fill("#search", "MANY  circles")
     assert set(shown(page)) == set(scores.index[scores["question"].str.contains("many circles")])
     page.fill("#search", "")
@@ -145,16 +152,157 @@ def test_pages_of_score_and_compare_with_no_images(visit, tmp_path, monkeypatch)
     assert Path("a/figures/mine.png").exists()
 
 
-def test_a_large_gallery_has_the_best_the_worst_and_a_sample():
-    rho = pd.Series(np.random.default_rng(0).permutation(4000).astype(float)).where(
-        lambda x: x >= 10
+def is_in_view(locator):
+    return locator.evaluate(
+        "(one) => { const box = one.getBoundingClientRect();"
+        " return box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight"
+        " && box.right <= innerWidth; }"
     )
-    chosen, note = choose(rho, "best and worst")
-    assert len(set(chosen)) == 240
-    assert {*range(10, 70), *range(3940, 4000)} < set(rho[chosen])
-    assert 1500 < rho[chosen].median() < 2500
-    assert note.startswith("240 of the 4,000 questions")
-    assert chosen.equals(choose(rho, "")[0])
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_first_screen_sets_the_model_against_peoples_agreement(run, visit, width):
+    page, metrics = visit(run / "reports/index.html", width), notebook.load_run(run).metrics
+    assert all(is_in_view(page.locator(part)) for part in ("h1", ".bars", "#bits"))
+    assert "where simulated viewers look" in page.inner_text("h1")
+    for role, block in (("human", "ceiling"), ("model", "image"), ("baseline", "edges")):
+        bits = f"{metrics[block]['information_gain']:z.2f} bits"
+        assert page.inner_text(f".bars .{role} strong") == bits
+    labels = page.locator(".scores th[scope]")
+    assert labels.count() == labels.locator("small").count() > 10
+    assert page.locator(".key").all_inner_texts() == ["Blue", "orange", "Grey"]
+
+
+def test_back_keeps_the_filtered_list_and_clear_undoes_it(run, visit, tmp_path):
+    page = visit(run / "reports/index.html")
+    everything = page.inner_text("#count")
+    page.fill("#search", "many")
+    page.select_option("#sort", label="Furthest from the gaze first, by rho")
+    filtered = page.inner_text("#cards"), page.inner_text("#count")
+    (tmp_path / "away.html").write_text("<link rel=icon href=data:,>")
+    page.goto((tmp_path / "away.html").as_uri())
+    page.go_back()
+    assert page.input_value("#search") == "many"
+    assert (page.inner_text("#cards"), page.inner_text("#count")) == filtered
+    page.click("#clear")
+    assert (page.input_value("#search"), page.inner_text("#count")) == ("", everything)
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_a_panel_low_in_the_window_opens_large_and_escape_closes_it(run, visit, width):
+    page = visit(run / "reports/index.html", width)
+    button = page.locator(".card").nth(2).locator("button").first
+    button.evaluate("(one) => one.scrollIntoView({block: 'end'})")
+    button.click()
+    place, large = page.evaluate("scrollY"), page.locator("#large .picture")
+    assert page.locator("#large figcaption").all_inner_texts() == [
+        "Simulated gaze",
+        "Machine attention",
+    ]
+    ours, theirs = (large.nth(at).bounding_box() for at in (0, 1))
+    assert is_in_view(large.first)
+    assert ours["width"] > 1.7 * button.bounding_box()["width"]
+    assert (ours["y"] == theirs["y"]) == (width > 600)
+    page.fill("#fade", "0")
+    style = "(one) => [getComputedStyle(one.lastChild).opacity, getComputedStyle(one.firstChild).filter]"
+    assert large.first.evaluate(style) == ["0", "grayscale(0)"]
+    page.keyboard.press("Escape")
+    assert not page.locator("#large").is_visible()
+    assert button.evaluate("(one) => one === document.activeElement")
+    assert page.evaluate("scrollY") == place
+
+
+def test_show_more_keeps_the_focus_and_every_figure_is_linked(run, visit):
+    page = visit(run / "reports/index.html", 360)
+    page.focus("#show-more")
+    page.keyboard.press("Enter")
+    assert page.locator(".card").nth(4).evaluate("(one) => one === document.activeElement")
+    header = "(one) => getComputedStyle(one, '::before').content"
+    assert page.locator("td[data-metric]").first.evaluate(header) == '"information gain"'
+    links = set(page.locator(".links a").evaluate_all("(all) => all.map((a) => a.text)"))
+    assert links == {path.name for path in (run / "reports/figures").iterdir()}
+    assert "Best head" in page.inner_text("#more")
+    assert "faithfulness.pdf" in page.inner_text("#more")
+
+
+@pytest.mark.slow
+def test_every_one_of_thousands_of_questions_is_found_and_counted(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "MAX_IMAGES", 5)
+    ids = [f"{number}{letter}" for number in range(1000) for letter in "AB"]
+    human = blobs(centres := np.random.default_rng(0).uniform(0.2, 0.8, (2000, 2)))
+    questions = pd.DataFrame({"question_id": ids, "question": "Why?", "answer": "yes"})
+    library.score(
+        blobs(centres + np.random.default_rng(1).normal(0, 0.05, (2000, 2))),
+        human,
+        questions=questions.assign(image=[f"{row % 20}.png" for row in range(2000)]),
+        images={f"{number}.png": Image.new("RGB", (56, 56), "red") for number in range(20)},
+        predictions=dict.fromkeys(ids, "yes") | dict.fromkeys(["3A", "500B", "999B"], "no"),
+        out=tmp_path / "out",
+        report=True,
+    )
+    page = visit(tmp_path / "out/index.html")
+    assert page.inner_text("#count") == "Showing 4 of 2,000."
+    assert (tmp_path / "out/index.html").stat().st_size < 6e6
+    page.select_option("#mark", "wrong")
+    assert sorted(shown(page)) == ["3A", "500B", "999B"]
+    page.click("#clear")
+    unpictured = 0
+    for row in range(8, 20):
+        page.fill("#search", ids[row].lower())
+        card = page.locator(".card").first
+        assert card.locator(".facts span:last-child").inner_text() == ids[row]
+        brightest = card.locator("canvas").first.evaluate(
+            "(one) => { const all = one.getContext('2d').getImageData(0, 0, one.width, one.width)"
+            ".data.filter((_, at) => at % 4 === 1), at = all.indexOf(Math.max(...all));"
+            " return [(at % one.width) / one.width, at / one.width ** 2]; }"
+        )
+        assert brightest == pytest.approx(centres[row], abs=0.06)
+        if not card.locator("img").count():
+            unpictured += 1
+            assert f'overlay("{ids[row]}")' in card.locator(".unpictured").inner_text()
+    assert 7 <= unpictured < 12
+
+
+@pytest.mark.slow
+def test_a_comparison_of_three_says_how_they_differ_and_sorts_by_size(
+    run, visit, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(run, tmp_path / "study"))
+    shutil.copytree("reports", "plain")
+    for source in ("rollout", "gradient"):
+        run_stages(
+            f"extract.source={source}", only=["extract", "remap", "resize", "probe", "score"]
+        )
+        shutil.copytree("reports", source)
+    hvna("compare", "plain", "rollout", "gradient", "--report", "all")
+    page = visit("all/index.html", 360)
+    assert (
+        "extract.source (reduction and gradient)" in page.locator(".differences").last.inner_text()
+    )
+    cells = page.locator("tr", has_text="gradient minus plain").locator("td[data-metric]")
+    names = cells.evaluate_all("(all) => all.map((one) => one.dataset.metric)")
+    assert {"jsd ↓", "information gain (bits) ↑"} <= set(names)
+    assert cells.first.locator("small").last.inner_text() in ("better", "worse", "not clear")
+    runs = (notebook.load_run(name).scores for name in ("plain", "rollout", "gradient"))
+    gains = pd.concat([one["information_gain"] for one in runs], axis=1)
+    assert (gains.max(axis=1) - gains.min(axis=1))[shown(page)].diff().max() < 1e-4
+    assert page.locator(".card").first.locator("em").count() == 3
+
+
+def test_a_run_that_is_ahead_on_every_measure_but_not_clearly_is_said_to_be(
+    visit, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(0.2, 0.8, (12, 2))
+    off = centres + rng.normal(0, 0.06, (12, 2))
+    better = np.vstack([centres[:2], off[2:]])
+    for name, places in (("a", off), ("b", better)):
+        library.score(dict(enumerate(blobs(places))), dict(enumerate(blobs(centres))), out=name)
+    hvna("compare", "a", "b", "--report", "both", "--metrics", "information_gain,cc,jsd")
+    answer = visit("both/index.html").inner_text("h1")
+    assert "not clearly better or worse" in answer
+    assert "its means are better on all 3 measures" in answer
 
 
 def test_a_run_from_python(run):

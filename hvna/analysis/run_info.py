@@ -74,6 +74,7 @@ class RunInfo(Record):
     """Results that were scored from maps have a `name` in place of a model and its settings."""
 
     study: str | None = None
+    note: str = ""  # the preset's
     name: str | None = None
     model: ModelInfo | None = None
     extract: ExtractInfo | None = None

@@ -11,18 +11,31 @@ from pydantic_core import to_jsonable_python
 from hvna.analysis.settings import ProbeSettings
 from hvna.data.features.convert import computed_from_images
 from hvna.data.features.settings import FeatureSettings
+from hvna.data.public.studies import STUDIES
 from hvna.hub import model_folder
-from hvna.io import InputError, content_hash, files_under, progress, replacing, some, write_json
+from hvna.io import (
+    InputError,
+    content_hash,
+    files_under,
+    progress,
+    read_json,
+    replacing,
+    say,
+    some,
+    write_json,
+)
 from hvna.methods.settings import ExtractSettings
 from hvna.models.choice import ModelChoice, choose_model, model_files, refuse_unused
 from hvna.models.settings import EncodingSettings, GenerationSettings
 from hvna.pipeline.paths import HASHES, MANIFESTS, SETTINGS
 from hvna.pipeline.settings import Params, Study, plan_holdout, plan_training, raw_folder
 from hvna.pipeline.stage import WORKSPACE, outputs_of, pipeline, stamp_inputs
+from hvna.store import Metadata
 from hvna.training.settings import OF_ADAPTERS, PriorSettings
 
 # File times are coarse, so a file this fresh could change again without its times moving.
 _SETTLED_SECONDS = 2
+_WHOSE = "study.json"
 _MODEL = (
     r"(model|adapter_config)\.json|(weights|predictor|adapter_model)\.safetensors|priors\.parquet"
 )
@@ -51,12 +64,18 @@ def prepare_run(params: Params, study: Study) -> None:
     parts["model"] = files_of_model(model, params)
     parts["features"] = _feature_files(raw, study.features, model)
     parts["priors"] = {"prior.path": params.prior.path.expanduser()} if params.prior.path else {}
+    handed_on = _handed_on(params.study) if not raw.exists() else {}
+    if handed_on:
+        say(f"{raw} is not here, so this run can only use the results that were pulled.")
+    elif params.study in STUDIES and not (raw / "questions").exists():
+        raise InputError(f"{raw} has no study yet. Get it with `hvna download {params.study}`.")
     stamp_inputs(parts)
     hasher = Hasher(HASHES)
     with replacing(MANIFESTS) as scratch:
+        write_json(scratch / _WHOSE, params.study)
         for name, paths in parts.items():
             manifest = {label: hasher.manifest(path) for label, path in paths.items()}
-            write_json(scratch / f"{name}.json", manifest)
+            write_json(scratch / f"{name}.json", handed_on.get(name, manifest))
     hasher.save()
     # Stages read these copies, so an edit during the run cannot part a result from its key.
     with replacing(SETTINGS) as scratch:
@@ -64,6 +83,15 @@ def prepare_run(params: Params, study: Study) -> None:
         files[WORKSPACE.stem] = {"raw_folder": raw, "compute": params.compute}
         for name, settings in files.items():
             write_json(scratch / f"{name}.json", to_jsonable_python(settings))
+
+
+def _handed_on(study: str) -> dict[str, Metadata]:
+    """The manifests of its raw data as its owner's run listed them, if `dvc pull` brought those."""
+    if not (MANIFESTS / _WHOSE).exists() or read_json(MANIFESTS / _WHOSE, str) != study:
+        return {}
+    parts = ("questions", "images", "gaze", "areas", "features")
+    found = {name: read_json(MANIFESTS / f"{name}.json", Metadata) for name in parts}
+    return found if found["questions"]["questions"] else {}
 
 
 def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str, dict[str, Any]]:
@@ -118,7 +146,12 @@ def stage_settings(params: Params, study: Study, model: ModelChoice) -> dict[str
             "rendering": params.remap,
             "bf16": bf16,
         },
-        "score": {"study": params.study, "settings": params.score, "grading": study.accuracy},
+        "score": {
+            "study": params.study,
+            "note": study.note,
+            "settings": params.score,
+            "grading": study.accuracy,
+        },
         "report": {},
     }
 

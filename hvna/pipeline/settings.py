@@ -63,6 +63,8 @@ class Study(Settings):
 
     model: str
     """What `model.name: auto` means."""
+    note: str = ""
+    """What every reader of its results should know, such as whom to credit."""
     folder: Path | None = None
     """The raw data's folder, if it is not `<data.root>/<study>`."""
     demo: DemoSettings | None = None

@@ -13,6 +13,7 @@ from hvna.config import ComputeSettings, Settings
 from hvna.io import InputError, exit_on_error, files_under, read_json, read_text, some, write_json
 from hvna.pipeline.paths import MANIFESTS, RESUME, SETTINGS, STAMPS, TEMPLATE
 from hvna.resume import CheckpointFolder
+from hvna.store import Metadata
 
 WORKSPACE = SETTINGS / "workspace.json"
 
@@ -51,6 +52,13 @@ class Workspace(Settings):
     def raw(self, part: str) -> Path:
         if part not in manifests_of(self.stage):
             raise LookupError(f"dvc.yaml does not key {self.stage} on the manifest of {part}")
+        if not self.raw_folder.exists() and any(
+            read_json(MANIFESTS / f"{part}.json", Metadata).values()
+        ):
+            raise InputError(
+                f"the stage {self.stage} has to run, and needs {self.raw_folder}, which is not "
+                "here. Get it from the study's owner, or undo your changes and run `dvc checkout`."
+            )
         return self.raw_folder / ("areas.csv" if part == "areas" else part)
 
     def checkpoints(self, *inputs: object) -> CheckpointFolder:

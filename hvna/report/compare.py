@@ -15,7 +15,15 @@ from hvna.analysis.compare import (
 )
 from hvna.analysis.summary import MIN_VIEWERS
 from hvna.io import InputError
-from hvna.metrics import ACCURACY, EXPLAINED, INFORMATION_GAIN, MIN_IMAGES, QUESTION_GAIN, Metric
+from hvna.metrics import (
+    ACCURACY,
+    EXPLAINED,
+    INFORMATION_GAIN,
+    MIN_IMAGES,
+    QUESTION_GAIN,
+    Metric,
+    metric_named,
+)
 from hvna.report.cautions import (
     UNKNOWN_IMAGES,
     describe_fitted,
@@ -64,8 +72,12 @@ def verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metri
         if not side and (row["difference_low"] > 0 or row["difference_high"] < 0):
             words += f" once p is corrected for {counted(table['p'].count(), 'test')}"
         words += " by a tiny amount" if side and abs(row["difference"]) < TINY else ""
-        bits, bounds, _ = _difference(row, INFORMATION_GAIN.digits)
+        bits, bounds, _ = describe_difference(row, INFORMATION_GAIN.digits)
         size = f"{bits} bits {bounds}".strip()
+        if not side and (measures := _one_sided(table, row["run"], row["difference"])):
+            whose = "its" if row["difference"] > 0 else f"{comparison.conditions[0].label}'s"
+            size += f"; {whose} means are better on all {measures} measures, but that lead in bits "
+            size += "could be chance"
         parts.append(f"{row['run']} predicts {'it' if parts else gaze} {words} ({size})")
     if parts:
         return f"Compared with {comparison.conditions[0].label}, {'; '.join(parts)}."
@@ -82,6 +94,20 @@ def verdict(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Metri
     else:
         cause = "not every run has it"
     return f"There is no verdict: that rests on information gain, and {cause}."
+
+
+def _one_sided(table: pd.DataFrame, run: str, gain: float) -> int:
+    """The number of the run's differences, if there are several and all lean as its `gain` does."""
+    rows = table[(table["run"] == run) & table["difference"].notna()]
+    signs = [1 if metric_named(name).higher_is_better else -1 for name in rows["metric"]]
+    return len(rows) if len(rows) > 1 and (gain * rows["difference"] * signs > 0).all() else 0
+
+
+def judge(row: Any, metric: Metric) -> str:
+    """What a difference amounts to. Empty if it was not tested."""
+    if row is None or pd.isna(row["p_holm"]):
+        return ""
+    return {1: "better", -1: "worse", 0: "not clear"}[_standing(row, metric)]
 
 
 def _standing(row: Any, metric: Metric) -> int:
@@ -108,9 +134,11 @@ def _by_metric(comparison: Comparison, table: pd.DataFrame, metrics: Sequence[Me
     rows = [
         line
         for run in (first, *others, *BASELINE_ROWS.values())
-        for line in lines(run, run, _score)
+        for line in lines(run, run, describe_score)
     ]
-    rows += [line for run in others for line in lines(f"{run} minus {first}", run, _difference)]
+    rows += [
+        line for run in others for line in lines(f"{run} minus {first}", run, describe_difference)
+    ]
     dissents = {
         run: dissent(
             {
@@ -148,9 +176,9 @@ def _by_type(comparison: Comparison, table: pd.DataFrame) -> Table:
     ]
     rows = []
     for row in table.to_dict("records"):
-        *difference, p = _difference(row, ACCURACY.digits)
+        *difference, p = describe_difference(row, ACCURACY.digits)
         cells = [row["by"], row["type"], row["run"], f"{row['questions']:,}"]
-        score = " ".join(_score(row, ACCURACY.digits))
+        score = " ".join(describe_score(row, ACCURACY.digits))
         rows.append([*cells, score, " ".join(difference) if pd.notna(row["difference"]) else "", p])
     first = comparison.conditions[0].label
     return Table(
@@ -158,11 +186,11 @@ def _by_type(comparison: Comparison, table: pd.DataFrame) -> Table:
     )
 
 
-def _score(row: Any, digits: int) -> list[str]:
+def describe_score(row: Any, digits: int) -> list[str]:
     return ["-", ""] if row is None else [f"{row['mean']:z.{digits}f}", interval(row, digits)]
 
 
-def _difference(row: Any, digits: int) -> list[str]:
+def describe_difference(row: Any, digits: int) -> list[str]:
     if row is None or pd.isna(row["difference"]):
         return ["-", "", ""]
     return [

@@ -130,6 +130,8 @@ def methods(run: RunInfo) -> str:
         sentences.append(f"It ran on {'the CPU' if run.device == 'cpu' else run.device}.")
     if run.gaze:
         sentences += [_attention(run), *_study(run), _gaze(run.gaze, run.counts), *_scores(run)]
+    if run.note:
+        sentences.append(run.note)
     if run.versions:
         sentences.append(f"Software: {', '.join(' '.join(pair) for pair in run.versions.items())}.")
     return " ".join(sentences)

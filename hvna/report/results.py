@@ -40,7 +40,7 @@ from hvna.report.cautions import (
 from hvna.report.methods import describe_counts, describe_run, name_gaze
 from hvna.report.score_table import describe_areas, describe_removal, describe_sweep, describe_table
 from hvna.report.text_tables import as_csv
-from hvna.report.verdict import Finding, disagreement, findings, headline
+from hvna.report.verdict import Finding, disagreement, findings, headline, plain_answer
 from hvna.store import write_table
 
 # metrics.json has the first list of metrics for these blocks, and the second for the rest.
@@ -79,7 +79,7 @@ def write_results(
         verdict={key: one.answer for key, one in verdict.items() if key != "explained"},
     )
     tables = {"summary": summary, "breakdowns": break_down(scores), **_probe_tables(probes, images)}
-    metrics: dict[str, Any] = {"simulated_gaze": True} if simulated else {}
+    metrics = _about(run) | ({"simulated_gaze": True} if simulated else {})
     metrics |= {"fitted_readout": True} if run.is_fitted else {}
     metrics |= {"verdict": run.verdict, **_of_answers(run, accuracy), **_headlines(scores, summary)}
     metrics |= _of_data(run, left_out | scores.left_out)
@@ -114,7 +114,7 @@ def write_accuracy_alone(
 ) -> str:
     """The same files for a study with no gaze, whose table of `scored` questions is empty."""
     run = _completed(run, accuracy)
-    metrics = _of_answers(run, accuracy) | _of_data(run, left_out)
+    metrics = _about(run) | _of_answers(run, accuracy) | _of_data(run, left_out)
     lines = [describe_overall(accuracy), describe_run(run), NO_GAZE]
     lines += describe_pretraining(run.model) + describe_cut_off(run)
     lines += describe_reading(None, left_out) + describe_leak(metrics.get("leak", {}))
@@ -132,6 +132,13 @@ def _completed(run: RunInfo, accuracy: dict[str, Any] | None) -> RunInfo:
     if not accuracy:
         return run
     return run.updated(accuracy={"rules": accuracy["rules"]} if "rules" in accuracy else {})
+
+
+def _about(run: RunInfo) -> dict[str, Any]:
+    """Named to be the first row of `dvc metrics diff`, which will compare any two studies."""
+    if run.study is None:
+        return {}
+    return {"about": {"study": run.study + " (SIMULATED gaze)" * run.simulated}}
 
 
 def _of_answers(run: RunInfo, accuracy: dict[str, Any] | None) -> dict[str, Any]:
@@ -241,7 +248,8 @@ def _describe(
     scored = describe_counts(counts)
     lines = [f"Attention against {name_gaze(run.simulated)}, {scored}:"]
     lines += [*describe_table(summary, run.is_fitted), ""]
-    lines += [headline(summary, run), describe_run(run), ""]
+    lines += [plain_answer(summary, run), headline(summary, run), describe_run(run)]
+    lines += [run.note, ""] if run.note else [""]
     lines += [*map(str, verdict.values()), *disagreement(summary, verdict["predicts_gaze"]), ""]
     if "sweep" in tables:
         lines += describe_sweep(tables["sweep"]) + describe_removal(tables["faithfulness"])

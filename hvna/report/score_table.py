@@ -31,6 +31,24 @@ SECTIONS = {
     },
 }
 LABELS = {block: label for blocks in SECTIONS.values() for block, label in blocks.items()}
+MEANINGS = {  # for the page
+    "image": "Its attention, against everyone's gaze on the same question",
+    "ceiling": "How well people predict each other, which is about the most to expect",
+    "edges": "A map of where the brightness changes, which knows nothing of the question",
+    "centre": "One blurred spot in the middle, for every image",
+    "others": "Where people looked on all the other images",
+    "uniform": "The model's own boxes or cells, with no attention",
+    "swapped": "Its attention, taken from a question on another image",
+    "swapped_image": "Its attention, taken from a question in the same words on another image",
+    "swapped_question": "Its attention, taken from another question on the same image",
+    "viewer_model": "Its attention, against one person at a time",
+    "viewer_centre": "The spot in the middle, against one person at a time",
+    "viewer_human": "Everyone else's gaze, against one person at a time",
+    "text": "Its attention to the words, against how long people read each",
+    "word_length": "Each word's number of letters, against how long people read it",
+    "alike_model": "Near 1, the model attends alike whatever is asked",
+    "alike_human": "The same for people, to compare with",
+}
 _OF_A_READOUT = {
     **dict.fromkeys(("image", "viewer_model"), "fitted readout"),
     "swapped": "readout of other images",

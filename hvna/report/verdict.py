@@ -176,6 +176,24 @@ def _share(summary: pd.DataFrame, viewers: float | None, predicts: Finding) -> F
     return Finding(question, "cannot tell", words, evidence)
 
 
+def plain_answer(summary: pd.DataFrame, run: RunInfo) -> str:
+    """For a reader who knows none of the terms."""
+    subject, people = name_attention(run), "simulated viewers" if run.simulated else "people"
+    answer = findings(summary, run.counts)["predicts_gaze"].answer
+    if answer == "cannot tell":
+        return f"There are too few images to say whether {subject} follows where {people} look."
+    if answer == "no sign":
+        return f"There is no clear sign that {subject} follows where {people} look."
+    start = (
+        f"{f'T{subject[1:]}' if subject.startswith('the ') else subject} predicts where {people}"
+    )
+    if answer == "tiny":
+        return f"{start} look, but barely."
+    if (share := row_of(summary, "image", EXPLAINED)) is None:
+        return f"{start} look. This study cannot say how that compares with their own agreement."
+    return f"{start} look, {share['mean']:.0%} as well as they predict each other."
+
+
 def headline(summary: pd.DataFrame, run: RunInfo) -> str:
     """The verdict in a sentence or two."""
     subject, gaze, found = (

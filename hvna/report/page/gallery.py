@@ -1,8 +1,8 @@
-"""The gallery: which questions it holds, and their pictures as data URLs."""
+"""The gallery: a card for every question, with as many pictures as a page can carry."""
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,33 +13,63 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hvna.data.images import find_image_files, load_rgb
+from hvna.maps.resize import resize
 from hvna.metrics import PER_QUESTION, Metric
 from hvna.report.drawing import DIMMED, HEAT
 
-MAX_QUESTIONS = 240
-_IMAGE_BYTES = 7_000_000  # for all images together; base64 adds a third
-_LONGEST_SIDE = 800
+MAX_IMAGES = 240
+_IMAGE_BYTES, _MAP_BYTES = 9_000_000, 4_000_000  # for all together; base64 adds a third
+_LONGEST_SIDE = 1100
 
 
 @dataclass
 class Gallery:
-    note: str
-    sorts: dict[str, str]  # each score that a card has, and its name for people
+    maps: Mapping[str, NDArray[np.uint8]]
+    """[N, S, S] in the cards' order, by title. The gaze comes first."""
+    scores: dict[str, str]
+    """Each score that a card shows, and its name for people."""
+    sorts: dict[str, str]
+    """From `KEY 1` or `KEY -1`, for a score's lowest or highest first, to what that order means."""
+    shows_mask: bool = False
     cards: list[dict[str, Any]] = field(default_factory=list)
-    images: dict[str, Image.Image] = field(default_factory=dict)  # by image id
+    files: Mapping[str, Path] = field(default_factory=dict)  # by image id
+    pictured: dict[str, int] = field(default_factory=dict)  # the images in the page, numbered
 
-    def add(self, question: "pd.Series[Any]", panels: list[dict[str, Any]], **more: Any) -> None:
-        known = {key: question[key] for key in ("question", "type") if pd.notna(question.get(key))}
-        image = self.images.get(question["image_id"])
-        place = list(self.images).index(question["image_id"]) if image else None
-        shape = {
-            "image": place,
-            "aspect": image.width / image.height if image else _aspect(question),
+    def choose_pictures(
+        self, folder: Path | None, image_ids: "pd.Series[str]", ranking: "pd.Series[float]"
+    ) -> None:
+        """From both ends of the `ranking` inwards, which is what the sorts show first."""
+        self.files = find_image_files(folder, image_ids.unique()) if folder else {}
+        ranks = ranking.rank(method="first")
+        order = (ranks - ranks.mean()).abs().sort_values(ascending=False, kind="stable").index
+        wanted = [name for name in image_ids[order].unique() if name in self.files]
+        self.pictured = {name: number for number, name in enumerate(wanted[:MAX_IMAGES])}
+
+    def add(self, question: "pd.Series[Any]", scores: Mapping[str, float], **more: Any) -> None:
+        keys = ("question", "type", "answer", "aspect")
+        card = {key: question[key] for key in keys if pd.notna(question.get(key))}
+        if (image_id := question["image_id"]) in self.pictured:
+            card["image"] = self.pictured[image_id]
+        elif image_id in self.files:
+            card["file"] = self.files[image_id].name
+        defined = {key: float(f"{value:.5g}") for key, value in scores.items() if pd.notna(value)}
+        self.cards.append({"id": question.name, "scores": defined} | card | more)
+
+    def content(self) -> dict[str, Any]:
+        """What the page's script draws."""
+        side = next(iter(self.maps.values())).shape[1]
+        while side > 7 and len(self.maps) * len(self.cards) * side**2 > _MAP_BYTES:
+            side //= 2
+        limit = _IMAGE_BYTES // max(1, len(self.pictured))
+        return {
+            "cards": self.cards,
+            "scores": list(self.scores.items()),
+            "side": side,
+            "maps": [[title, _base64(_coarser(one, side))] for title, one in self.maps.items()],
+            "images": [_picture(self.files[name], limit) for name in self.pictured],
+            "palette": HEAT(np.arange(256), bytes=True)[:, :3].tolist(),
+            "dimmed": DIMMED if self.shows_mask else None,
         }
-        self.cards.append({"id": question.name, "panels": panels} | known | shape | more)
-
-    def image_urls(self) -> list[str]:
-        return [_jpeg(image, _IMAGE_BYTES // len(self.images)) for image in self.images.values()]
 
 
 def ranking_metric(*tables: pd.DataFrame) -> Metric:
@@ -48,58 +78,49 @@ def ranking_metric(*tables: pd.DataFrame) -> Metric:
     return next(one for one in PER_QUESTION if all(one.name in names for names in defined))
 
 
-def choose(ranking: "pd.Series[float]", ends: str) -> tuple[pd.Index, str]:
-    """The questions to show, highest first, and a sentence that says which they are."""
-    order = ranking.sort_values(ascending=False, kind="stable").index
-    if len(order) <= MAX_QUESTIONS:
-        return order, f"All {len(order):,} questions." if len(order) > 1 else "One question."
-    each, defined = MAX_QUESTIONS // 4, int(ranking.count())
-    extremes = np.unique(np.r_[:each, max(0, defined - each) : defined])
-    others = np.setdiff1d(np.arange(len(order)), extremes)
-    sample = np.random.default_rng(0).choice(others, MAX_QUESTIONS - len(extremes), replace=False)
-    note = (
-        f"{MAX_QUESTIONS} of the {len(order):,} questions: the {each} {ends}, and a seeded sample "
-        "of the rest. Search and filters cover these only."
-    )
-    return order[np.sort(np.r_[extremes, sample])], note
+def by_agreement(key: str, name: str, metric: Metric) -> dict[str, str]:
+    """A score's two sorts."""
+    best = -1 if metric.higher_is_better else 1
+    return {
+        f"{key} {best}": f"Closest to the gaze first, by {name}",
+        f"{key} {-best}": f"Furthest from the gaze first, by {name}",
+    }
 
 
-def load_thumbnails(folder: Path | None, image_ids: "pd.Series[str]") -> dict[str, Image.Image]:
-    files: Mapping[str, Path] = find_image_files(folder, image_ids.unique()) if folder else {}
-    images = {}
-    for image_id, path in files.items():
-        images[image_id] = load_rgb(path)
-        images[image_id].thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
-    return images
+def answer_of(name: str, question: "pd.Series[Any]") -> dict[str, str]:
+    accuracy = question.get("accuracy")
+    mark = "" if accuracy is None or pd.isna(accuracy) else "right" if accuracy >= 0.5 else "wrong"
+    return {"by": name, "text": question["prediction"], "mark": mark}
 
 
-def panel(title: str, shown: NDArray[np.uint8] | None = None, kind: str = "heat") -> dict[str, Any]:
-    """A map to lay over the card's image, as `heat` or as a `mask`; or the image alone."""
-    if shown is None:
-        return {"title": title, "kind": "plain"}
-    picture = Image.fromarray(
-        shown if kind == "heat" else (255 * DIMMED + (1 - DIMMED) * shown).astype(np.uint8)
-    )
-    if kind == "heat":
-        picture.putpalette(HEAT(np.arange(256), bytes=True)[:, :3].tobytes())
-    return {"title": title, "kind": kind, "url": data_url(_encode(picture, "png"), "png")}
+def word_shares(question: str, weights: Sequence[float]) -> list[tuple[str, float]]:
+    shares = (np.asarray(weights, float) / max(weights)).round(2).tolist()
+    return list(zip(question.split(), shares, strict=True))
 
 
 def data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f"data:image/{kind};base64,{_base64(content)}"
 
 
-def _aspect(question: "pd.Series[Any]") -> float:
-    return float(question["aspect"]) if pd.notna(question.get("aspect")) else 1.0
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
 
-def _encode(image: Image.Image, form: str) -> bytes:
-    image.save(buffer := io.BytesIO(), form, quality=80)
-    return buffer.getvalue()
+def _coarser(maps: NDArray[np.uint8], side: int) -> bytes:
+    if side < maps.shape[1]:
+        small = resize(maps, side)
+        maps = (255 * small / small.max((1, 2), keepdims=True).clip(1)).round().astype(np.uint8)
+    return maps.tobytes()
 
 
-def _jpeg(image: Image.Image, limit: int) -> str:
-    while len(content := _encode(image, "jpeg")) > limit:
-        scale = 0.95 * (limit / len(content)) ** 0.5
+def _picture(path: Path, limit: int) -> dict[str, Any]:
+    """A JPEG of at most `limit` bytes."""
+    image = load_rgb(path)
+    aspect = image.width / image.height
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.LANCZOS)
+    while True:
+        image.save(buffer := io.BytesIO(), "jpeg", quality=80)
+        if (size := buffer.tell()) <= limit:
+            return {"url": data_url(buffer.getvalue(), "jpeg"), "aspect": aspect}
+        scale = 0.95 * (limit / size) ** 0.5
         image = image.resize((1 + int(image.width * scale), 1 + int(image.height * scale)))
-    return data_url(content, "jpeg")

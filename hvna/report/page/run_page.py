@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hvna.analysis.run_info import RunInfo
 from hvna.analysis.runs import Results, load_results
+from hvna.analysis.summary import MIN_VIEWERS
+from hvna.data.images import load_rgb
 from hvna.io import InputError, read_json, write_text
 from hvna.metrics import AREA_SHARE, INFORMATION_GAIN, IOU, PER_QUESTION, POINTING, Metric
 from hvna.report import figures
@@ -22,9 +25,10 @@ from hvna.report.cautions import (
 )
 from hvna.report.drawing import BASELINE, MODEL, four_panels, styled
 from hvna.report.methods import describe_counts, describe_run, methods, name_gaze, name_model
-from hvna.report.page.gallery import Gallery, choose, load_thumbnails, panel, ranking_metric
+from hvna.report.page.gallery import Gallery, answer_of, by_agreement, ranking_metric, word_shares
 from hvna.report.page.writing import Page
 from hvna.report.score_table import (
+    MEANINGS,
     REMOVED,
     describe_areas,
     describe_sweep,
@@ -33,7 +37,7 @@ from hvna.report.score_table import (
     shown_metrics,
 )
 from hvna.report.text_tables import as_csv, as_text, counted, interval, read_csv
-from hvna.report.verdict import disagreement, findings, headline
+from hvna.report.verdict import disagreement, findings, headline, plain_answer
 from hvna.store import Metadata
 
 _CARD_METRICS = (*PER_QUESTION, IOU)
@@ -80,7 +84,10 @@ def write_run_page(folder: Path, images: Path | None) -> None:
         title=f"{name_model(info)} against {name_gaze(info.simulated)}",
         study=info.study,
         counts=describe_counts(info.counts),
-        verdict=headline(summary, info),
+        verdict=plain_answer(summary, info),
+        bars=_first_screen(summary, info),
+        note=info.note,
+        headline=headline(summary, info),
         subject=describe_run(info),
         answers=answers.values(),
         disagreement=disagreement(summary, answers["predicts_gaze"]),
@@ -134,6 +141,7 @@ def _score_table(summary: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
             ("-", "") if one is None else (f"{one['mean']:z.3f}", interval(one)) for one in found
         ]
         row: dict[str, Any] = {"label": label, "role": figures.role_of(block), "cells": cells}
+        row["meaning"] = MEANINGS[block]
         if found[0] is not None:
             places = found[0][["mean", "low", "high"]].astype(float).fillna(found[0]["mean"])
             percent = (100 * (places - least) / (most - least)).round(2)
@@ -152,51 +160,57 @@ def _score_table(summary: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
     }
 
 
+def _first_screen(summary: pd.DataFrame, run: RunInfo) -> list[dict[str, Any]]:
+    """Bars of information gain, in percent of the longest."""
+    people = "Simulated viewers" if run.simulated else "People"
+    labels = {
+        "ceiling": f"{people}, predicting each other",
+        "image": "The fitted readout" if run.is_fitted else "The model's attention",
+        "edges": "The image's edges, with no model",
+    }
+    if run.counts and (viewers := run.counts.median_viewers or 0) < MIN_VIEWERS:
+        labels["ceiling"] += f" (too low, with about {viewers:g} a question)"
+    gains = {block: row["mean"] for block in labels if (row := row_of(summary, block)) is not None}
+    longest = max([0.1, *gains.values()])
+    return [
+        {
+            "label": labels[block],
+            "role": figures.role_of(block),
+            "bits": f"{bits:z.2f}",
+            "length": round(100 * max(0, bits) / longest, 1),
+        }
+        for block, bits in gains.items()
+    ]
+
+
 def _gallery(run: Results, images: Path | None, ranking: Metric) -> Gallery:
-    chosen, note = choose(run.scores[ranking.name], f"best and as many worst by {ranking.title}")
-    questions, maps = run.scores.loc[chosen], run.maps
     known = [one for one in _CARD_METRICS if one.name in run.scores.dropna(axis=1, how="all")]
-    gallery = Gallery(note, {one.name: one.heading for one in (ranking, *known)})
-    gallery.images = load_thumbnails(images, questions["image_id"])
+    ours = "Fitted readout" if run.info.is_fitted else "Machine attention"
     gaze = name_gaze(run.info.simulated).capitalize()
-    for row, (_, question) in zip(
-        run.scores.index.get_indexer(chosen), questions.iterrows(), strict=True
-    ):
-        panels = [
-            panel(gaze, maps.shown_human[row]),
-            panel(
-                "Fitted readout" if run.info.is_fitted else "Machine attention",
-                maps.shown_machine[row],
-            ),
-        ]
-        if question["image_id"] in gallery.images:
-            panels = [
-                panel("Image"),
-                *panels,
-                panel("Masked by the machine", maps.shown_machine[row], "mask"),
-            ]
+    gallery = Gallery(
+        maps={gaze: run.maps.shown_human, ours: run.maps.shown_machine},
+        scores={one.name: one.heading for one in known},
+        sorts={
+            key: text
+            for one in (ranking, *known)
+            for key, text in by_agreement(one.name, one.title, one).items()
+        },
+        shows_mask=True,
+    )
+    gallery.choose_pictures(images, run.scores["image_id"], run.scores[ranking.name])
+    for _, question in run.scores.iterrows():
         weights = {"Model": question.get("word_weights"), "Reading": question.get("word_dwell")}
         gallery.add(
             question,
-            panels,
-            scores={name: question[name] for name in gallery.sorts if pd.notna(question[name])},
+            {name: question[name] for name in gallery.scores},
             answers=[answer_of("Model", question)] if "prediction" in question else [],
-            truth=question["answer"] if pd.notna(question.get("answer")) else None,
             words={
-                name: list(
-                    zip(question["question"].split(), values, values / values.max(), strict=True)
-                )
+                name: word_shares(question["question"], values.tolist())
                 for name, values in weights.items()
                 if isinstance(values, np.ndarray) and values.any()
             },
         )
     return gallery
-
-
-def answer_of(name: str, question: "pd.Series[Any]") -> dict[str, str]:
-    accuracy = question.get("accuracy")
-    mark = "" if accuracy is None or pd.isna(accuracy) else "right" if accuracy >= 0.5 else "wrong"
-    return {"by": name, "text": question["prediction"], "mark": mark}
 
 
 def _add_figures(
@@ -269,8 +283,8 @@ def _add_model_figures(page: Page) -> list[str]:
 
 
 def _add_examples(page: Page, run: Results, gallery: Gallery, ranking: Metric) -> None:
-    """The gallery's best, middle and worst question, as a figure and as its table."""
-    ranked = [card["id"] for card in gallery.cards if ranking.name in card["scores"]]
+    """The best, middle and worst question, as a figure and as its table."""
+    ranked = run.scores[ranking.name].dropna().sort_values(ascending=False, kind="stable").index
     chosen = list(dict.fromkeys(ranked[at] for at in (0, len(ranked) // 2, -1)))
     rows, cells = [], []
     for question_id in chosen:
@@ -280,7 +294,9 @@ def _add_examples(page: Page, run: Results, gallery: Gallery, ranking: Metric) -
         score = f"{question[ranking.name]:z.2f}"
         caption = f"{text} ({ranking.title} {score} {ranking.unit}".rstrip() + ")"
         maps = run.maps.shown_human[row], run.maps.shown_machine[row]
-        rows.append((caption, gallery.images.get(question["image_id"]), *maps))
+        if image := (file := gallery.files.get(question["image_id"])) and load_rgb(file):
+            image.thumbnail((800, 800))
+        rows.append((caption, image, *maps))
         cells.append([question_id, text, question.get("prediction", ""), score])
     page.add(None, "examples", four_panels(rows, name_gaze(run.info.simulated), run.info.is_fitted))
     table = as_text(

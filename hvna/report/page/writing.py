@@ -44,6 +44,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         html = templates.get_template(template).render(
             simulated=self.simulated, figures=self.figures, **content
         )

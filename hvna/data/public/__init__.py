@@ -1,0 +1,1 @@
+"""Public studies that `hvna download` fetches from their authors."""
