@@ -14,6 +14,7 @@ from benchmarks.usual_loop import UsualLoop
 from hvna.attention import read_attention
 from hvna.data.images import load_rgb
 from hvna.io import InputError
+from hvna.maps.render import pooled_on
 from hvna.models.base import InputImage
 from hvna.models.info import ModelInfo
 from hvna.models.saved import save_adapter
@@ -22,7 +23,6 @@ from hvna.training import trainer
 from hvna.training.adapters import _PAIR_WEIGHT, chartgaze_loss, kl_loss, paired_loss, train_adapter
 from hvna.training.settings import SupervisionSettings
 from hvna.training.supervision import Supervision
-from hvna.training.targets import pooled_on
 from tests.helpers import answered, blobs, flip_a_byte, hvna, load_pretrained_model, run_stages
 from tests.tiny_models import TINY, save_tiny_pix2struct
 

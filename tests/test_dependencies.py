@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -83,9 +82,9 @@ def test_a_stage_is_keyed_on_its_code_and_settings_and_cannot_read_the_others(na
     assert "hvna.pipeline.settings" not in CodeHasher().of_stage(name)
 
 
-def test_a_stage_gets_no_raw_folder_that_it_is_not_keyed_on():
-    workspace = Workspace(stage="report", raw_folder="raw", compute={})
-    assert workspace.raw("images") == Path("raw/images")
+def test_a_stage_gets_no_raw_folder_that_it_is_not_keyed_on(tmp_path):
+    workspace = Workspace(stage="report", raw_folder=tmp_path, compute={})
+    assert workspace.raw("images") == tmp_path / "images"
     with pytest.raises(LookupError, match="gaze"):
         workspace.raw("gaze")
 

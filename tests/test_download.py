@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import socket
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -135,6 +136,13 @@ def test_a_host_that_serves_other_bytes_is_refused(server, tmp_path):
     (tmp_path / "host" / STUDIES["taskvis"].source / "images/chart.png").write_text("other")
     assert "cut off or altered" in server.get("taskvis").output
     assert not list(Path("data/raw/taskvis").rglob("*.*"))
+
+
+def test_a_host_that_does_not_answer_gets_one_clear_message(server):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    output = hvna("download", "taskvis", "--mirror", f"http://127.0.0.1:{port}").output
+    assert output.count("Connection refused") == 1
 
 
 def test_every_image_that_interiors_asks_about_is_listed():

@@ -143,6 +143,7 @@ def test_a_model_from_another_study_is_scored_as_it_is(study):
     settings = "model.name=san", "model.feature=region"
     run_stages(*settings)
     first = metrics()
+    del first["accuracy"]["question_only"]  # which needs the model's own training questions
     with pytest.raises(InputError, match="this study's own output"):
         run_stages("model.name=data/model")
     shutil.copytree("data/model", "kept")
@@ -163,6 +164,7 @@ def test_features_from_images_are_computed_for_another_study_as_they_were(study)
     computed = ["from_images=true", f"backbone={save_tiny_resnet(study / 'resnet')}", "cells=14"]
     run_stages(*(f"studies/demo.yaml:features.{one}" for one in computed), "model.name=san")
     first, run = metrics(), load_run()
+    del first["accuracy"]["question_only"]
     shutil.copytree("data/model", "kept")
     question_id, row = next(run.scores.iterrows())
     pixels = np.asarray(load_rgb(Path(f"data/raw/demo/images/{row['image_id']}.png")))
@@ -188,7 +190,8 @@ def test_a_study_with_no_gaze_reports_accuracy(study):
             if "reports" in output
         )
         shutil.copytree("reports", name)
-    assert json.loads(Path("a/metrics.json").read_text()) == {"accuracy": with_gaze["accuracy"]}
+    expected = {"about": {"study": "demo"}, "accuracy": with_gaze["accuracy"]}
+    assert json.loads(Path("a/metrics.json").read_text()) == expected
     assert "has no gaze" in Path("a/index.html").read_text()
     table = hvna("compare", "a", "b", "--label", "a=first", "--label", "b=second").output
     assert f"{with_gaze['accuracy']['overall']:.2f}" in table

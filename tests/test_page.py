@@ -204,8 +204,9 @@ def test_a_panel_low_in_the_window_opens_large_and_escape_closes_it(run, visit, 
     assert ours["width"] > 1.7 * button.bounding_box()["width"]
     assert (ours["y"] == theirs["y"]) == (width > 600)
     page.fill("#fade", "0")
-    style = "(one) => [getComputedStyle(one.lastChild).opacity, getComputedStyle(one.firstChild).filter]"
-    assert large.first.evaluate(style) == ["0", "grayscale(0)"]
+    assert large.first.locator("canvas").evaluate("(one) => getComputedStyle(one).opacity") == "0"
+    colours = large.first.locator("img").evaluate("(one) => getComputedStyle(one).filter")
+    assert colours == "grayscale(0)"
     page.keyboard.press("Escape")
     assert not page.locator("#large").is_visible()
     assert button.evaluate("(one) => one === document.activeElement")

@@ -101,3 +101,8 @@ def test_an_interval_over_seeds_covers_every_source_of_noise(of_images, of_seeds
 def test_holm():
     corrected = holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9]))
     np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.9])
+
+
+def test_p_is_exact_in_a_small_study():
+    differences = pd.DataFrame({"all up": np.arange(1.0, 9), "one down": [-0.5, *range(2, 9)]})
+    assert paired_test(differences, np.arange(8)).tolist() == [2 / 256, 4 / 256]

@@ -26,7 +26,12 @@ from hvna.metrics import (
 )
 
 _DRAWS = 100_000
-BASELINE_ROWS = {"centre": "(centre baseline)", "edges": "(edges)", "ceiling": "(ceiling)"}
+BASELINE_ROWS = {
+    "centre": "(centre baseline)",
+    "others": "(gaze on other images)",
+    "edges": "(edges)",
+    "ceiling": "(ceiling)",
+}
 DIFFERENCE = ["difference", "difference_low", "difference_high", "p"]
 _MOST = 0.9
 # What decides how a map or an answer is scored. How a model's map is made may differ.

@@ -76,7 +76,8 @@ def _group(runs: list[Results]) -> dict[Kind, Condition]:
         if differences := differing(fixed[0], settings):
             raise InputError(
                 f"{runs[0].name} and {run.name} differ in {some(differences)}, and not in their "
-                "supervision alone. Run every condition with the same settings."
+                "supervision alone. Run every condition with the same settings"
+                + (", such as extract.source=raw." if "extract.source" in str(differences) else ".")
             )
     by_kind: dict[Kind, dict[Any, Results]] = defaultdict(dict, {_NONE: {}})
     for run in runs:

@@ -110,12 +110,16 @@ def paired_test(
     sums, counts = _by_image(differences.to_numpy(np.float64), images)
     # One random byte flips eight images at once, by picking from their 256 signed sums.
     moved = sums[sums.any(1)]  # most images have no difference in accuracy
+    observed = np.abs(sums.sum(0)) - 1e-9 * counts.sum(0)  # rounding is no difference
+    if 2 ** len(moved) <= draws:  # then every way, since a draw's noise could tip a verdict
+        flips = (np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved))) & 1
+        p = (np.abs((1 - 2 * flips) @ moved) >= observed).mean(0)
+        return np.asarray(np.where(counts.any(0), p, np.nan))
     eights = np.pad(moved, ((0, -len(moved) % 8), (0, 0))).reshape(-1, 8, sums.shape[1])
     signs = 1.0 - 2 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
     rng, totals = np.random.default_rng(seed), np.zeros((draws, sums.shape[1]))
     for eight in eights:
         totals += (signs @ eight).take(rng.integers(256, size=draws, dtype=np.uint8), axis=0)
-    observed = np.abs(sums.sum(0)) - 1e-9 * counts.sum(0)  # rounding is no difference
     p = (1 + (np.abs(totals) >= observed).sum(0)) / (1 + draws)
     return np.where(counts.any(0), p, np.nan)
 

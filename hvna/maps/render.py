@@ -69,6 +69,12 @@ def token_density(human: NDArray[np.float32], boxes: Floats) -> Floats:
     return np.asarray(((profiles[:, 1] @ human) * profiles[:, 0]).sum(1) / masses(profiles))
 
 
+def pooled_on(human: NDArray[np.float32], boxes: Floats) -> NDArray[np.float32]:
+    """[T]: those densities as a model's target, summing to 1 or all zero."""
+    density = token_density(human, boxes)
+    return np.asarray(density / (density.sum() or 1), np.float32)
+
+
 def render(maps: NDArray[Any], owners: NDArray[np.intp], profiles: Floats, heights: Floats) -> None:
     """Set `maps[owner]` to the sum of its shapes times heights. `owners` [T] is ascending."""
     across, down = profiles[:, 0], profiles[:, 1] * heights[:, None]

@@ -1,6 +1,6 @@
 """The two settings files: `params.yaml`, and a study's preset in `studies/`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
@@ -78,22 +78,29 @@ class Study(Settings):
     accuracy: AccuracySettings = AccuracySettings()
     published: dict[str, str] = Field(default_factory=dict)
     """Where to get each part of the raw data."""
-    automatic: tuple[str, ...] = ()
-    """The keys that were `auto`, such as `train.rate`. They now hold a large study's values."""
+    _automatic: frozenset[str] = frozenset()
+    """No key of the file; see `automatic`."""
 
-    @model_validator(mode="before")
+    @property
+    def automatic(self) -> frozenset[str]:
+        """The keys that were `auto`, such as `train.rate`. They hold a large study's values."""
+        return self._automatic
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _fill_automatic(cls, values: Any) -> Any:
+    def _fill_automatic(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         if not isinstance(values, dict):
-            return values
-        values, automatic = deepcopy(values), []
+            return validate(values)
+        values, automatic = deepcopy(values), set()
         for section, usual in FOR_LARGE.items():
             given = values.get(section)
             for key in usual:
                 if isinstance(given, dict) and given.get(key) == "auto":
                     given[key] = usual[key]
-                    automatic.append(f"{section}.{key}")
-        return values | {"automatic": automatic}
+                    automatic.add(f"{section}.{key}")
+        study = validate(values)
+        study._automatic = frozenset(automatic)
+        return study
 
     @model_validator(mode="after")
     def _hat_needs_v1(self) -> Self:
@@ -111,7 +118,10 @@ class Study(Settings):
 def load_settings_here(overrides: Sequence[str] = ()) -> tuple[Params, Study]:
     """Of the study folder that is the current one."""
     if not Path("params.yaml").exists():
-        raise InputError("there is no params.yaml here. Run this in the folder that has dvc.yaml.")
+        raise InputError(
+            "there is no params.yaml here. Run this in the folder that has dvc.yaml, "
+            "or make one with `hvna init`."
+        )
     params = load_settings(Path("params.yaml"), Params, overrides)
     return params, load_study(params.study, overrides=overrides)
 
@@ -146,7 +156,7 @@ def plan_holdout(params: Params, study: Study) -> HoldoutPlan:
 def plan_training(network: str, params: Params, study: Study) -> Plan:
     """`network` is mcan or san."""
     sizes = getattr(study, network).model_copy(update={"train": {}})
-    automatic = set(study.automatic) - {f"train.{key}" for key in getattr(study, network).train}
+    automatic = study.automatic - {f"train.{key}" for key in getattr(study, network).train}
     if_small = {
         section: {key: value for key, value in values.items() if f"{section}.{key}" in automatic}
         for section, values in FOR_SMALL[network].items()

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+import pandas as pd
+
 from hvna.analysis.compare import Comparison
 from hvna.analysis.effect import DEFAULT_METRICS, Kind, effects
 from hvna.metrics import (
@@ -63,7 +65,7 @@ def describe_effects(
 
 
 def _number(row: dict[Any, Any], metric: Metric) -> str:
-    digits, sign = metric.digits - 1, "+" if row["against"] else ""
+    digits, sign = metric.digits - (metric != QUESTION_GAIN), "+" if row["against"] else ""
     return f"{row['mean']:{sign}z.{digits}f} {interval(row, digits)}".strip()
 
 
@@ -109,6 +111,8 @@ def _changes(scores: dict[str, Any]) -> str:
     for metric in filter(standings.__contains__, (INFORMATION_GAIN, FAITHFULNESS, ACCURACY)):
         row, side = scores[metric.name], standings[metric]
         verb = {1: "raised", -1: "lowered", 0: "did not clearly change"}[side]
+        if pd.isna(row["p"]):
+            verb = "had too few images to test a change in"
         is_tiny = side and metric == INFORMATION_GAIN and abs(row["mean"]) < TINY
         amount = " by a tiny amount" if is_tiny else ""
         parts.append(f"{verb} {metric.title}{amount} ({_number(row, metric)})")

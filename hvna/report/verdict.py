@@ -69,7 +69,7 @@ def _is_ahead(row: Any) -> bool:
 
 def _describe_difference(row: Any, over: str) -> str:
     bounds = interval({"low": row["lead_low"], "high": row["lead_high"]})
-    return f"{row['lead']:+z.3f} bits {bounds} over {over}, {p_value(row['p'])}"
+    return f"{row['lead']:+z.3f} bits {bounds} {over}, {p_value(row['p'])}"
 
 
 def _test(question: str, differences: dict[str, Any], also: tuple[Any, ...] = ()) -> Finding:
@@ -97,19 +97,21 @@ def findings(summary: pd.DataFrame, counts: Counts | None = None) -> dict[str, F
     found = {
         "predicts_gaze": _test(
             "Does it predict gaze beyond where people usually look?",
-            {"the centre bias": gain, "its own maps of other images": swapped},
+            {"over the centre bias": gain, "over its own maps of other images": swapped},
         )
     }
     question, edges = "Does it predict gaze beyond the image's edges?", row_of(summary, "edges")
     if "edges" in summary.index.get_level_values(0):
         alone = "" if edges is None else f", which alone gain {edges['mean']:z.3f}"
-        added = {f"the edges{alone}": row_of(summary, "image", BEYOND_EDGES)}
+        added = {f"when added to the edges{alone}": row_of(summary, "image", BEYOND_EDGES)}
         found["beyond_edges"] = _test(question, added, (gain, swapped))
     else:
         found["beyond_edges"] = Finding(question, "cannot tell", "Cannot tell without the images")
     question = "Does it depend on the question?"
     if "swapped_question" in summary.index.get_level_values(0):
-        others = {"its maps of the image's other questions": row_of(summary, "swapped_question")}
+        others = {
+            "over its maps of the image's other questions": row_of(summary, "swapped_question")
+        }
         found["depends_on_question"] = _test(question, others, (gain,))
     else:
         words = "Cannot tell without several questions on one image"
@@ -121,17 +123,17 @@ def findings(summary: pd.DataFrame, counts: Counts | None = None) -> dict[str, F
     further = {
         "depends_on_image": _test(
             "Does it depend on the image when the wording is the same?",
-            {"its maps of other images for that wording": row_of(summary, "swapped_image")},
+            {"over its maps of other images for that wording": row_of(summary, "swapped_image")},
             (gain,),
         ),
         "beyond_boxes": _test(
             "Does it predict gaze better than its tokens' boxes alone?",
-            {"equal weights on them": row_of(summary, "uniform")},
+            {"over equal weights on them": row_of(summary, "uniform")},
             (gain,),
         ),
         "predicts_reading": _test(
             "Does it predict the reading of the question beyond word length?",
-            {"word length": row_of(summary, "text")},
+            {"over word length": row_of(summary, "text")},
         ),
         "right_with_gain": _right_with_gain(summary),
     }

@@ -3,6 +3,7 @@
 Dimensions: B questions, T an image's tokens, S a side of a target map.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 
 from hvna.data.questions import majority, shuffled_by_name
 from hvna.io import InputError, estimating, progress, say
+from hvna.maps.render import pooled_on
 from hvna.models.base import Answer
 from hvna.models.batches import blocks, encode, generate_answers
 from hvna.models.generative import PretrainedModel
@@ -26,7 +28,6 @@ from hvna.training.curves import Epoch
 from hvna.training.datasets import AnswerDataset, Targets
 from hvna.training.settings import ADAPTER_RATE, SupervisionSettings, TrainSettings
 from hvna.training.supervision import Supervision
-from hvna.training.targets import MAP_SIZE, pooled_on
 from hvna.training.trainer import Fit
 
 _CHARTGAZE_LAYERS = 10
@@ -131,9 +132,10 @@ class _ByImage(AnswerDataset):
     def targets(
         self, model: Any, asked: pd.DataFrame, batch: Any, settings: TrainSettings
     ) -> Targets:
+        side = math.isqrt(len(self.questions["tokens"].iloc[0]))
         return Targets(
             written=[self.answers[name] for name in asked["question_id"]],
-            maps=np.array(asked["tokens"].tolist(), np.float32).reshape(-1, MAP_SIZE, MAP_SIZE),
+            maps=np.array(asked["tokens"].tolist(), np.float32).reshape(-1, side, side),
             attention_weight=self.weight,
         )
 

@@ -20,7 +20,7 @@ from hvna.data.gaze.map_files import MapFolder, read_map, read_npy
 from hvna.data.gaze.source import Gaze
 from hvna.data.images import find_image_files, image_id_of, match_images
 from hvna.io import InputError, find_files, progress, some
-from hvna.maps.render import Floats, token_density
+from hvna.maps.render import pooled_on
 from hvna.maps.resize import resize
 from hvna.maps.store import MapArray, Maps
 from hvna.metrics.maps import cc
@@ -32,12 +32,6 @@ MAP_SIZE = 56
 _SAME_MAP = 0.995
 
 Floats32 = NDArray[np.float32]
-
-
-def pooled_on(one: Floats32, boxes: Floats) -> Floats32:
-    """A map's mean density over each box; summing to 1 or all zero."""
-    density = token_density(one, boxes)
-    return np.asarray(density / (density.sum() or 1), np.float32)
 
 
 def on_tokens(

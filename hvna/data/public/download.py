@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 from pathlib import Path
 
 import pooch
@@ -17,6 +18,8 @@ _TRIES, _AT_ONCE, _PATIENCE = 3, 8, 30  # the last in seconds
 
 def download(name: str, folder: Path, host: str = HOST) -> None:
     """The tables come last, so a study that is incomplete cannot be run."""
+    if not host.startswith(("http://", "https://")):
+        raise InputError(f"--mirror {host} must start with http:// or https://.")
     study, unfinished = STUDIES[name], folder.with_name(f".{folder.name}-download")
     listed = (line.split() for line in (HERE / f"{name}.sha256").read_text().splitlines())
     checksums = {path: checksum for checksum, path in listed}
@@ -58,15 +61,24 @@ def _fetch(url: str, checksum: str, target: Path) -> None:
             downloader = pooch.HTTPDownloader(timeout=_PATIENCE)
             pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
         except (OSError, ValueError) as error:  # the latter if the checksum is wrong
-            cause = "it came cut off or altered" if type(error) is ValueError else str(error)[:200]
+            first = _first_cause(error)
+            is_wrong = type(error) is ValueError or isinstance(first, IncompleteRead)
+            cause = "it came cut off or altered" if is_wrong else first
             if not left:
                 raise InputError(
                     f"{url} could not be fetched ({cause}). Check the network and run the command "
                     "again; it goes on from here."
                 ) from error
-            say(f"Fetching {target.name} again: {cause}.")
+            if is_wrong:
+                say(f"Fetching {target.name} again: {cause}.")
         else:
             return
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """Such as `Connection refused`, which the libraries wrap several times."""
+    inner = error.__cause__ or error.__context__
+    return _first_cause(inner) if inner else error
 
 
 def _set_aside(path: Path, folder: Path) -> None:

@@ -106,8 +106,8 @@ def _gallery(comparison: Comparison, images: Path | None) -> Gallery:
         sorts |= by_agreement(f"run{at}", scores[f"run{at}"], metric)
     places = [run.scores.index.get_indexer(comparison.shared) for run in runs]
     maps = {name_gaze(comparison.simulated).capitalize(): runs[0].maps.shown_human[places[0]]}
-    for name, run, rows in zip(names, runs, places, strict=True):
-        maps[name] = run.maps.shown_machine[rows]
+    for name, run, own in zip(names, runs, places, strict=True):
+        maps[name] = run.maps.shown_machine[own]
     gallery = Gallery(maps, scores, sorts)
     # The run that knows the most about the questions describes them.
     questions = max(comparison.scores.values(), key=lambda one: "question" in one)

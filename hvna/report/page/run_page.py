@@ -294,8 +294,9 @@ def _add_examples(page: Page, run: Results, gallery: Gallery, ranking: Metric) -
         score = f"{question[ranking.name]:z.2f}"
         caption = f"{text} ({ranking.title} {score} {ranking.unit}".rstrip() + ")"
         maps = run.maps.shown_human[row], run.maps.shown_machine[row]
-        if image := (file := gallery.files.get(question["image_id"])) and load_rgb(file):
-            image.thumbnail((800, 800))
+        image = None
+        if file := gallery.files.get(question["image_id"]):
+            (image := load_rgb(file)).thumbnail((800, 800))
         rows.append((caption, image, *maps))
         cells.append([question_id, text, question.get("prediction", ""), score])
     page.add(None, "examples", four_panels(rows, name_gaze(run.info.simulated), run.info.is_fitted))

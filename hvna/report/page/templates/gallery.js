@@ -1,6 +1,6 @@
 const FIRST = 4, STEP = 20, CONTROLS = ["search", "sort", "type", "mark"];
 const byId = (id) => document.getElementById(id);
-const plain = (text) => text.normalize("NFKC").toLowerCase();
+const plain = (text) => text.normalize("NFKC").toLowerCase().replaceAll("’", "'");
 const content = JSON.parse(byId("content").textContent);
 const maps = content.maps.map(([title, encoded]) => ({ title, cells: atob(encoded) }));
 const cards = content.cards.map((card, row) => ({
@@ -61,6 +61,7 @@ function enlarge(card) {
   byId("large-title").textContent = titleOf(card);
   byId("fading").hidden = !("image" in card);
   fill(byId("large").querySelector(".panels"), card, "div");
+  byId("large").style.setProperty("--across", maps.length === 3 ? 3 : 2);
   byId("large").showModal();
 }
 
@@ -144,4 +145,7 @@ byId("show-more").addEventListener("click", () => {
 });
 byId("fade").addEventListener("input", (event) => byId("large").style.setProperty("--fade", event.target.value / 100));
 addEventListener("pageshow", restore);
-addEventListener("popstate", () => history.state && restore());
+addEventListener("popstate", () => {
+  byId("large").close();
+  if (history.state) restore();
+});
