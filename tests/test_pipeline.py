@@ -104,7 +104,7 @@ def test_sources_probes_and_comparing_experiments(checkout):
     assert table["mean"]["rho", "rolled"] == pytest.approx(rolled["image"]["rho"], abs=1e-5)
     assert table["difference"]["accuracy", "rolled"] == 0 != table["difference"]["rho", "rolled"]
     checkout.run("hvna", "compare", "workspace", "rolled", "--report", "both")
-    assert "--image: url(" in (checkout.folder / "both/index.html").read_text()
+    assert "data:image/jpeg;base64," in (checkout.folder / "both/index.html").read_text()
     shown = "import hvna.notebook as n; r = n.load_run('rolled');"
     shown += "print(len(r.attention), r.overlay(r.scores.index[0]).size)"
     assert f"{rolled['image']['questions']} (280, 210)" in checkout.run("python", "-c", shown)
@@ -166,7 +166,15 @@ def test_a_users_tables_with_a_pretrained_model_in_a_folder(checkout, demo, tmp_
     model = save_tiny_blip(tmp_path / "blip")
     checkout.experiment("study=custom", f"data.root='{study.parent}'", f"model.name={model}")
     first = checkout.metrics
-    assert set(first) == {"verdict", "image", "edges", "centre", "left_out", "answers_cut_off"}
+    assert set(first) == {
+        "about",
+        "verdict",
+        "image",
+        "edges",
+        "centre",
+        "left_out",
+        "answers_cut_off",
+    }
     assert first["left_out"] == {"maps_without_question": 1, "questions_without_gaze": 1}
     attention = pd.read_parquet(checkout.folder / "data/attention.parquet")
     assert attention[["question_id", "image_width", "image_height"]].to_numpy().tolist() == [
@@ -260,6 +268,6 @@ def test_the_four_additions_work_and_neither_reconvert_nor_retrain(checkout):
     assert 0 < checkout.metrics["image"]["l1"] < 2
 
     save_tiny_llava(checkout.folder / "vip", vip=True)
-    code = "import hvna; model = hvna.load_model('qwen2');"
+    code = "import hvna; model = hvna.load_model('vip');"
     code += "print(model.explain('data/raw/demo/images/100000.png', 'Why?', 'squared').map.shape)"
     assert "(210, 280)" in checkout.run("python", "-c", code)

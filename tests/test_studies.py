@@ -48,7 +48,8 @@ def test_vqa2_mhug(checkout, tmp_path):
         "original",
         "--json",
     ]
-    assert json.loads(checkout.run("hvna", "accuracy", *options)) == report(checkout, "accuracy")
+    of_run = {key: one for key, one in report(checkout, "accuracy").items() if "_only" not in key}
+    assert json.loads(checkout.run("hvna", "accuracy", *options)) == of_run
     assert report(checkout, "predictions")[0]["question_id"] == 42000
 
     torch.save({"state_dict": miniatures.openvqa_weights(4, 2, 2048)}, study / "epoch13.pkl")

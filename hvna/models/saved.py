@@ -67,7 +67,8 @@ def save_model(
 
 def save_adapter(folder: Path, info: ModelInfo, adapted: Any, images: Iterable[str]) -> None:
     """A new folder that peft loads, with hvna's record beside its files."""
-    adapted.save_pretrained(folder, save_embedding_layers=False)
+    learnt = {name: one.cpu() for name, one in adapted.state_dict().items() if "lora_" in name}
+    adapted.save_pretrained(folder, state_dict=learnt, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # an empty model card
     record = {
         "about": info.stored(),
