@@ -1,22 +1,14 @@
 """Supervision targets and priors on the model's tokens. Constant bytes where none are asked for."""
 
-from functools import partial
-
-import numpy as np
 import pandas as pd
 
-from hvna.data.features.convert import sizes_in_features
 from hvna.data.features.settings import FeatureKind, FeatureSettings
 from hvna.data.features.store import open_stores
-from hvna.data.gaze.formats import open_gaze, read_gaze
 from hvna.data.gaze.settings import GazeSettings
 from hvna.data.gaze.source import Gaze
-from hvna.data.images import describe_images
 from hvna.data.questions import load_questions
 from hvna.data.split import require_supervised
 from hvna.io import replacing
-from hvna.maps.settings import ResizeSettings
-from hvna.maps.store import Maps
 from hvna.pipeline.paths import (
     EVALUATION,
     FEATURES,
@@ -30,7 +22,7 @@ from hvna.pipeline.stage import Workspace, run
 from hvna.store import Metadata, write_table
 from hvna.training.settings import PriorSettings, SupervisionSettings, needs_gaze
 from hvna.training.supervision import Supervision
-from hvna.training.targets import MAP_SIZE, make_targets, read_priors
+from hvna.training.targets import make_targets, read_priors, read_target_gaze
 
 
 def main(
@@ -42,13 +34,7 @@ def main(
     features: FeatureSettings,
 ) -> None:
     def gaze_of(questions: pd.DataFrame) -> Gaze:
-        if questions.empty:
-            return Gaze(Maps([], np.zeros((0, MAP_SIZE, MAP_SIZE), np.float32)))
-        folder = workspace.raw("images")
-        sizes = partial(sizes_in_features, workspace.raw("features"), features)
-        images = partial(describe_images, folder, feature_sizes=sizes)
-        source = open_gaze(workspace.raw("gaze"), gaze, load_questions(QUESTIONS))
-        return read_gaze(source, gaze, questions, folder, images, MAP_SIZE, ResizeSettings(size=2))
+        return read_target_gaze(questions, load_questions(QUESTIONS), workspace.raw, gaze, features)
 
     supervision, used = Supervision(settings), [TRAINING, EVALUATION]
     if needs_gaze(settings, prior):
@@ -63,10 +49,9 @@ def main(
         asked = pd.concat(map(load_questions, used)).drop_duplicates("question_id")
         stores, scored = open_stores(FEATURES, kinds), gaze_of(load_questions(SCORED)).maps
         priors, of_priors = read_priors(prior.path.expanduser(), asked, stores, scored)
+    of_adapter = settings.mode != "none" and not kinds
     with replacing(TARGETS) as scratch:
-        for stage, own in supervision.by_stage(
-            prior, of_adapter=settings.mode != "none" and not kinds
-        ).items():
+        for stage, own in supervision.by_stage(prior, of_adapter).items():
             own.save(scratch / f"{stage}.parquet")
         write_table(scratch / "priors.parquet", "priors", priors, **of_priors)
 

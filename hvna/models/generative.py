@@ -72,9 +72,7 @@ class PretrainedModel(VQAModel, ABC):
 
         name = self._files.name
         if not self.ADAPTED or "gradients" not in self.capabilities.gives:
-            raise InputError(
-                f"{name} cannot be supervised. Use BLIP or a decoder-only family, not quantised."
-            )
+            raise self._cannot_learn()
         if self._files.base:
             raise InputError(
                 f"{name} is an adapter, and hvna adds none to another. Merge it with peft's "
@@ -86,8 +84,14 @@ class PretrainedModel(VQAModel, ABC):
         return adapted.eval()
 
     def answer_of(self, text: str) -> Answer:
-        """As the model would write it."""
-        raise NotImplementedError
+        """As the model would write it, for a kind that can be supervised."""
+        raise self._cannot_learn()
+
+    def _cannot_learn(self) -> InputError:
+        return InputError(
+            f"{self._files.name} cannot be supervised. Use BLIP or a decoder-only family, not "
+            "quantised."
+        )
 
     def run_vision_encoder(self, image: InputImage) -> dict[str, Tensor]:
         """The costly part of `encode_image`, as tensors that can be stored, if there is one."""

@@ -108,7 +108,7 @@ class _Learner:
     device: torch.device
 
     def require_features(self, questions: pd.DataFrame) -> None:
-        """Its images were checked before the adapter was added."""
+        """`train_adapter` has checked its images."""
 
     def batch(self, questions: pd.DataFrame) -> pd.DataFrame:
         return questions

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from hvna.data.questions import majority
-from hvna.models.vocabulary import tokenise
+from hvna.models.vocabulary import list_words, tokenise
 
 _BATCH, _RATE, _STEPS = 256, 0.3, 250  # Adagrad's; a large study gets one pass
 
@@ -31,8 +31,7 @@ def guess_answers(training: pd.DataFrame, asked: pd.DataFrame, max_answers: int)
     given = training["answers"].map(majority)
     answers = pd.Index([answer for answer, _ in Counter(given).most_common(max_answers)])
     labels = answers.get_indexer(pd.Index(given))
-    known = dict.fromkeys(word for text in training["question"] for word in tokenise(text))
-    words = {word: place for place, word in enumerate(known, 1)}
+    words = {word: place for place, word in enumerate(list_words(training["question"]), 1)}
     bags, labels = _bags(training["question"][labels >= 0], words), labels[labels >= 0]
     weights = np.zeros((1 + len(words), len(answers)), np.float32)
     squares, rng = np.ones_like(weights), np.random.default_rng(0)

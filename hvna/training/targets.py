@@ -4,7 +4,8 @@ Priors are `by_question/` or `by_image/` maps, and `words/<question id>.npy`.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,18 @@ from numpy.typing import NDArray
 from hvna.analysis.baselines import centre_map, swap_between_images
 from hvna.analysis.words import dwell_per_word
 from hvna.data.edges import edge_maps
+from hvna.data.features.convert import sizes_in_features
+from hvna.data.features.settings import FeatureSettings
 from hvna.data.features.store import Stores
+from hvna.data.gaze.formats import open_gaze, read_gaze
 from hvna.data.gaze.map_files import MapFolder, read_map, read_npy
+from hvna.data.gaze.settings import GazeSettings
 from hvna.data.gaze.source import Gaze
-from hvna.data.images import find_image_files, image_id_of, match_images
+from hvna.data.images import describe_images, find_image_files, image_id_of, match_images
 from hvna.io import InputError, find_files, progress, some
 from hvna.maps.render import pooled_on
 from hvna.maps.resize import resize
+from hvna.maps.settings import ResizeSettings
 from hvna.maps.store import MapArray, Maps
 from hvna.metrics.maps import cc
 from hvna.store import Metadata
@@ -32,6 +38,22 @@ MAP_SIZE = 56
 _SAME_MAP = 0.995
 
 Floats32 = NDArray[np.float32]
+
+
+def read_target_gaze(
+    questions: pd.DataFrame,
+    known: pd.DataFrame,
+    raw: Callable[[str], Path],
+    gaze: GazeSettings,
+    features: FeatureSettings,
+) -> Gaze:
+    """At `MAP_SIZE`. `known` are all of the study's questions, and `raw` gives its folders."""
+    if questions.empty:
+        return Gaze(Maps([], np.zeros((0, MAP_SIZE, MAP_SIZE), np.float32)))
+    folder, sizes = raw("images"), partial(sizes_in_features, raw("features"), features)
+    images = partial(describe_images, folder, feature_sizes=sizes)
+    source = open_gaze(raw("gaze"), gaze, known)
+    return read_gaze(source, gaze, questions, folder, images, MAP_SIZE, ResizeSettings(size=2))
 
 
 def on_tokens(
